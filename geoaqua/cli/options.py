@@ -1,45 +1,66 @@
-"""Options that several commands share, each defined once."""
+"""Turns settings into options, and names those that other commands borrow."""
 
+import inspect
+from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any
+from types import NoneType, UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
 
 from typer import Argument, Option
 
+from geoaqua.core.settings import Settings
+from geoaqua.workflow.settings import PredictSettings
 
-def _option(panel: str, *names: str, **settings: Any) -> Any:
-    return Option(*names, rich_help_panel=panel, **settings)
+
+def with_settings(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command an option for each field of its `settings` parameter."""
+    signature = inspect.signature(command)
+    schema: type[Settings] = signature.parameters["settings"].annotation
+    added = [
+        inspect.Parameter(
+            name,
+            inspect.Parameter.KEYWORD_ONLY,
+            default=None if isinstance(field.default, list) else field.default,
+            annotation=Annotated[_as_typed(field.annotation), _option(name, schema)],
+        )
+        for name, field in schema.model_fields.items()
+    ]
+
+    @wraps(command)
+    def with_options(**given: Any) -> None:
+        values = {name: given.pop(name) for name in schema.model_fields}
+        chosen = {name: value for name, value in values.items() if value is not None}
+        command(settings=schema.of(**chosen), **given)
+
+    own = [parameter for name, parameter in signature.parameters.items() if name != "settings"]
+    with_options.__signature__ = signature.replace(parameters=own + added)  # type: ignore[attr-defined]
+    with_options.__annotations__ = {one.name: one.annotation for one in own + added}
+    return with_options
 
 
-Bands = Annotated[
-    str | None,
-    _option(
-        "Reading",
-        metavar="NAMES",
-        help="Every band in file order; - skips one: blue,green,red,-,nir.",
-    ),
-]
-Scale = Annotated[
-    float | None,
-    _option("Reading", help="Reflectance = value x scale + offset. Sentinel-2: 0.0001."),
-]
-Offset = Annotated[
-    float | None, _option("Reading", help="In reflectance. Sentinel-2 from baseline 04.00: -0.1.")
-]
-PixelSize = Annotated[
-    float | None,
-    _option(
-        "Reading",
-        metavar="METRES",
-        help="For an image with no georeference; its results carry no CRS.",
-    ),
-]
+def _as_typed(annotation: Any) -> Any:
+    """The type that a field has on the command line, where anything mixed is text."""
+    is_union = get_origin(annotation) in (Union, UnionType)
+    kinds = set(get_args(annotation) if is_union else [annotation]) - {NoneType}
+    if get_origin(annotation) is list:
+        return list[str] | None
+    return (kinds.pop() if kinds in ({bool}, {int}, {float}) else str) | None
 
-Clouds = Annotated[
-    bool,
-    _option(
-        "Reading", "--clouds/--no-clouds", help="Mask cloud and shadow, where the input flags them."
-    ),
-]
+
+def _option(name: str, schema: type[Settings] = PredictSettings) -> Any:
+    option, field = schema.option(name), schema.model_fields[name]
+    flag = name.replace("_", "-")
+    # A switch that is off by default needs no --no- form.
+    has_negation = field.default is not False and _as_typed(field.annotation) == bool | None
+    return Option(
+        *(option.flags or [f"--{flag}/--no-{flag}" if has_negation else f"--{flag}"]),
+        help=option.help,
+        metavar=option.metavar,
+        rich_help_panel=option.panel,
+        show_default=option.default or True,
+    )
+
 
 Scenes = Annotated[
     list[str] | None,
@@ -49,79 +70,41 @@ Scenes = Annotated[
         "With none, --aoi and --dates are searched for.",
     ),
 ]
-Aoi = Annotated[
-    str | None,
-    _option("Place and season", metavar="W,S,E,N|FILE", help="A box in degrees, or a vector file."),
-]
-Dates = Annotated[
-    str | None,
-    _option(
-        "Place and season",
-        metavar="FROM/TO",
-        help="Take the cloud-free median of these days: 2021-01/2021-03.",
-    ),
-]
-Composite = Annotated[
-    bool,
-    _option(
-        "Place and season", "--composite", help="Combine all inputs into one cloud-free median."
-    ),
-]
-Catalog = Annotated[
-    str | None,
-    _option(
-        "Place and season",
-        help="earth-search, planetary-computer, cdse or a STAC API's URL.",
-        show_default="earth-search",
-    ),
-]
-Collection = Annotated[
-    str | None,
-    _option("Place and season", help="The catalog's collection.", show_default="sentinel-2-l2a"),
-]
-MaxCloud = Annotated[
-    float | None,
-    _option(
-        "Place and season",
-        metavar="PERCENT",
-        help="Search only for scenes this clear.",
-        show_default="60",
-    ),
-]
-
-Models = Annotated[
-    list[str] | None,
-    _option(
-        "Model",
-        "--model",
-        "-m",
-        help="A shipped name, a model folder or a Hugging Face id. Repeatable.",
-        show_default="aquaculture",
-    ),
-]
-Window = Annotated[
-    int | None, _option("Model", help="The side of a window in pixels.", show_default="the model's")
-]
-Stride = Annotated[
-    int | None,
-    _option("Model", help="Pixels from one window to the next.", show_default="the model's"),
-]
-Device = Annotated[str, _option("Model", help="auto, cpu, cuda or cuda:N.")]
-
 Output = Annotated[
-    Path, _option("Output", "--output", "-o", metavar="DIR", help="The folder to write to.")
+    Path,
+    Option(
+        "--output", "-o", metavar="DIR", help="The folder to write to.", rich_help_panel="Output"
+    ),
 ]
-Formats = Annotated[
-    list[str] | None,
-    _option("Output", "--format", help="Any of gpkg,shp,geojson,parquet.", show_default="gpkg"),
-]
-MinArea = Annotated[
-    float, _option("Output", metavar="M2", help="The smallest polygon to keep, in square metres.")
-]
-Probability = Annotated[
-    bool, _option("Output", "--probability", help="Also write the probabilities.")
-]
-Overwrite = Annotated[
-    bool, _option("Output", "--overwrite", help="Replace results; edited ones are backed up first.")
+# Text, since a Path would drop a slash from s3://.
+Destination = Annotated[
+    str,
+    Option(
+        "--output",
+        "-o",
+        metavar="DIR",
+        help="The folder to write to, or s3://BUCKET/PREFIX.",
+        rich_help_panel="Output",
+    ),
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
+
+Bands = Annotated[str | None, _option("bands")]
+Scale = Annotated[float | None, _option("scale")]
+Offset = Annotated[float | None, _option("offset")]
+PixelSize = Annotated[float | None, _option("pixel_size")]
+Clouds = Annotated[bool, _option("clouds")]
+Aoi = Annotated[str | None, _option("aoi")]
+Dates = Annotated[str | None, _option("dates")]
+Composite = Annotated[bool, _option("composite")]
+Catalog = Annotated[str | None, _option("catalog")]
+Collection = Annotated[str | None, _option("collection")]
+MaxCloud = Annotated[float | None, _option("max_cloud")]
+Models = Annotated[list[str] | None, _option("model")]
+Window = Annotated[int | None, _option("window")]
+Stride = Annotated[int | None, _option("stride")]
+Device = Annotated[str, _option("device")]
+Formats = Annotated[list[str] | None, _option("formats")]
+MinArea = Annotated[float, _option("min_area")]
+Probability = Annotated[bool, _option("probability")]
+Overwrite = Annotated[bool, _option("overwrite")]

@@ -4,7 +4,7 @@ import difflib
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import yaml
 from pydantic import BaseModel, ValidationError
@@ -59,7 +59,7 @@ def validated(schema: type[Schema], values: dict[str, Any], source: str) -> Sche
         problem = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
         key = ".".join(map(str, problem["loc"]))
         if problem["type"] == "extra_forbidden":
-            close = difflib.get_close_matches(str(problem["loc"][-1]).lower(), _keys(schema), 1)
+            close = difflib.get_close_matches(str(problem["loc"][-1]).lower(), [*_keys(schema)], 1)
             cause = f"unknown key '{key}'" + (f"; did you mean '{close[0]}'?" if close else ".")
         else:
             message = problem["msg"].removeprefix("Value error, ").rstrip(".")
@@ -74,7 +74,14 @@ def _depths(value: Any, depth: int = 0) -> Iterator[int]:
             yield from _depths(child, depth + 1)
 
 
-def _keys(schema: type[BaseModel]) -> list[str]:
-    described = schema.model_json_schema()
-    parts = [described, *described.get("$defs", {}).values()]
-    return [key for part in parts for key in part.get("properties", {})]
+def _keys(schema: Any, seen: tuple[Any, ...] = ()) -> Iterator[str]:
+    """The keys of a schema, and of the schemas inside it."""
+    if schema in seen:
+        return
+    if isinstance(schema, type) and issubclass(schema, BaseModel):
+        for name, field in schema.model_fields.items():
+            yield field.alias or name
+            yield from _keys(field.annotation, (*seen, schema))
+    for part in get_args(schema):
+        if isinstance(part, type) or get_args(part):
+            yield from _keys(part, seen)
