@@ -12,7 +12,7 @@ _HOMES = {
     "OutputError": "core.errors",
     "Model": "models.model",
     "inspect": "workflow.inspection",
-    "list_models": "models.locate",
+    "list_models": "models.model",
     "open_result": "products.result",
     "open_scene": "sources.scene",
     "composite": "sources.composite",
@@ -38,8 +38,8 @@ if TYPE_CHECKING:
     from geoaqua.core.errors import GeoaquaError as GeoaquaError
     from geoaqua.core.errors import InputError as InputError
     from geoaqua.core.errors import OutputError as OutputError
-    from geoaqua.models.locate import list_models as list_models
     from geoaqua.models.model import Model as Model
+    from geoaqua.models.model import list_models as list_models
     from geoaqua.products.features import vectorize as vectorize
     from geoaqua.products.imagery import write_scene as write_scene
     from geoaqua.products.result import open_result as open_result

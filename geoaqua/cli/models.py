@@ -12,9 +12,8 @@ def models(
     ] = None,
     as_json: options.Json = False,
 ) -> None:
-    """List the shipped models, or show one model's card."""
-    from geoaqua.models.locate import list_models
-    from geoaqua.models.model import Model
+    """List the shipped and plug-in models, or show one model's card."""
+    from geoaqua.models.model import Model, list_models
 
     cards = [Model.load(model).card] if model else list_models()
     if as_json:

@@ -8,7 +8,14 @@ from functools import cache
 import numpy as np
 from dask.system import CPU_COUNT
 
-from geoaqua.engine.runtime import Window, margins, network_failure, network_input, refuse_sigmoid
+from geoaqua.engine.runtime import (
+    Window,
+    all_of,
+    margins,
+    network_failure,
+    network_input,
+    refuse_sigmoid,
+)
 from geoaqua.engine.windows import Windows
 from geoaqua.models.card import ModelCard
 
@@ -45,15 +52,20 @@ class CpuRuntime:
             add_oldest()
         return sums
 
+    def logits(self, image: np.ndarray, has_gaps: bool = False) -> np.ndarray:
+        return self._run(network_input(image, all_of(has_gaps), self._card, np)[None])[0]
+
     def _weighted(self, region: np.ndarray, window: Window) -> np.ndarray:
-        batch = network_input(region, window, self._card, np)[None].copy()
+        logits = self._run(network_input(region, window, self._card, np)[None].copy())
+        return margins(logits, self._card, self._size)[0] * self._weights
+
+    def _run(self, batch: np.ndarray) -> np.ndarray:
         try:
             logits = np.asarray(self._forward(batch), np.float32)
         except Exception as error:
-            raise network_failure(self._card, self._size, error) from error
-        scores = margins(logits, self._card, self._size)
+            raise network_failure(self._card, batch.shape[2:], error) from error
         refuse_sigmoid(self._forward, batch, logits, self._card)
-        return scores[0] * self._weights
+        return logits
 
 
 @cache

@@ -22,6 +22,7 @@ def exported_graph(model: Model, window: int) -> bytes:
     """The model's ONNX graph for this window size. Raises ExportError if it can have none."""
     if model.graph is not None:
         return model.graph
+    window = model.card.window if model.card.feed == "whole" else window
     path = _path(model, window) if model.weights is not None else None
     if path and path.is_file():
         content = path.read_bytes()

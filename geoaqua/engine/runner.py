@@ -28,18 +28,21 @@ class Runner:
     windows: Windows
     device: str
     exports: bool
+    feed: str = "tiled"
 
     @classmethod
-    def plan(cls, model: Model, windows: Windows, device: str, window_count: int) -> "Runner":
+    def plan(
+        cls, model: Model, windows: Windows, device: str, window_count: int, feed: str = "tiled"
+    ) -> "Runner":
         exports = model.module is None or window_count >= _WINDOWS_THAT_REPAY_EXPORT
-        return cls(model, model.identity, windows, parse_device(device), exports)
+        return cls(model, model.identity, windows, parse_device(device), exports, feed)
 
     def runtime(self) -> Runtime:
         with _LOADING:
             return _load(self)
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=8)
 def _load(runner: Runner) -> Runtime:
     runtime = _choose(runner)
     log.info("model %s runs on %s", runner.model.card.name, runtime.name)

@@ -19,11 +19,19 @@ class Window(NamedTuple):
     has_gaps: bool
 
 
+def all_of(has_gaps: bool) -> Window:
+    return Window(slice(None), slice(None), has_gaps)
+
+
 class Runtime(Protocol):
     name: str
 
     def blend(self, region: np.ndarray, windows: Sequence[Window]) -> np.ndarray:
         """From bands x H x W reflectance, the weighted sums of `margins` over `windows`."""
+        ...
+
+    def logits(self, image: np.ndarray, has_gaps: bool = False) -> np.ndarray:
+        """What the network gives for bands x H x W in one pass."""
         ...
 
 
@@ -38,17 +46,18 @@ def network_input(region: Any, window: Window, card: ModelCard, xp: ModuleType) 
     return xp.where(gaps, means[:, None, None], pixels)
 
 
-def margins(logits: Any, card: ModelCard, size: int) -> Any:
+def margins(logits: Any, card: ModelCard, size: int | tuple[int, int]) -> Any:
     """Each class's logit minus the background's, which is all that softmax and argmax need."""
     classes = len(card.classes)
     shape = tuple(logits.shape[1:])
-    if shape == (classes, size, size):
+    sides = size if isinstance(size, tuple) else (size, size)
+    if shape == (classes, *sides):
         return logits[:, 1:] - logits[:, :1]
-    if shape == (1, size, size) and classes == 2:
+    if shape == (1, *sides) and classes == 2:
         return logits
     raise InputError(
         f"model {card.name}: it gave logits of shape {shape} for a window, not "
-        f"{(classes, size, size)}. List every class, background first, and keep the window's size."
+        f"{(classes, *sides)}. List every class, background first, and keep the window's size."
     )
 
 
@@ -58,7 +67,7 @@ def refuse_sigmoid(forward: Callable[[Any], Any], batch: Any, logits: Any, card:
     def is_probability(values: Any) -> bool:
         return bool(values.min() > 0 and values.max() <= 1)
 
-    if logits.shape[1] != 1 or not is_probability(logits):
+    if logits.shape[1:2] != (1,) or not is_probability(logits):
         return
     # A true logit may stay in that range over one window, but not over black and white too.
     if all(is_probability(forward(batch[:1] * 0 + level)) for level in (0, 1)):
@@ -67,9 +76,10 @@ def refuse_sigmoid(forward: Callable[[Any], Any], batch: Any, logits: Any, card:
         )
 
 
-def network_failure(card: ModelCard, size: int, error: Exception) -> InputError:
+def network_failure(card: ModelCard, size: int | tuple[int, ...], error: Exception) -> InputError:
+    height, width = size if isinstance(size, tuple) else (size, size)
     return InputError(
-        f"model {card.name}: it failed on a {size} x {size} window of {len(card.bands)} bands "
+        f"model {card.name}: it failed on a {width} x {height} window of {len(card.bands)} bands "
         f"({root_cause(error)}). Check its bands, and --window: it was made for {card.window}, "
         "and most networks need a multiple of 32."
     )

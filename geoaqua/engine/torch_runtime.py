@@ -8,7 +8,14 @@ import numpy as np
 import torch
 from torch import nn
 
-from geoaqua.engine.runtime import Window, margins, network_failure, network_input, refuse_sigmoid
+from geoaqua.engine.runtime import (
+    Window,
+    all_of,
+    margins,
+    network_failure,
+    network_input,
+    refuse_sigmoid,
+)
 from geoaqua.engine.windows import Windows
 from geoaqua.models.card import ModelCard
 from geoaqua.models.export import Logits
@@ -52,6 +59,21 @@ class TorchRuntime:
             if self._half and not sums.isfinite().all():  # float16 ends at 65504
                 sums = self._sums(pixels, windows, half=False)
             return self._download(sums)
+
+    @torch.inference_mode()
+    def logits(self, image: np.ndarray, has_gaps: bool = False) -> np.ndarray:
+        pixels = network_input(self._upload(image), all_of(has_gaps), self._card, torch)[None]
+        with self._turn:
+            for half in dict.fromkeys([self._half, False]):
+                try:
+                    with torch.autocast(self._device.type, torch.float16, enabled=half):
+                        logits = self._network(pixels.contiguous(memory_format=self._layout))
+                except Exception as error:
+                    raise network_failure(self._card, image.shape[1:], error) from error
+                if logits.isfinite().all():
+                    break
+            refuse_sigmoid(self._network, pixels, logits, self._card)
+        return self._download(logits[0].float().contiguous())
 
     @torch.inference_mode()
     def _sums(self, pixels: torch.Tensor, windows: Sequence[Window], *, half: bool) -> torch.Tensor:

@@ -1,7 +1,7 @@
 """The model card: what a model takes, what it gives, and how far to trust it."""
 
 from collections.abc import Collection
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
 
@@ -9,8 +9,16 @@ from geoaqua.core.bands import band_name
 from geoaqua.core.classes import CLOUD, MapClass
 
 CARD_VERSION = 1
+TILE_TASK = "scene-classification"
+# A network that takes frames whole gets sides that are multiples of this.
+SIDE_STEP = 32
 
 Band = Annotated[str, AfterValidator(band_name)]
+
+
+def _rare(default: Any, **checks: Any) -> Any:
+    """A key that is written only where it is used, so other models keep their identity."""
+    return Field(default=default, exclude_if=lambda value: value == default, **checks)
 
 
 class Score(BaseModel):
@@ -44,11 +52,20 @@ class ModelCard(BaseModel):
     normalization: str = "none"
     # Metres per pixel. Without it, images are taken at their own resolution.
     resolution: float | None = Field(default=None, alias="gsd", gt=0, allow_inf_nan=False)
+    coarsest_gsd: float | None = _rare(None, gt=0, allow_inf_nan=False)
     window: int = Field(default=512, gt=0)
     stride: int = Field(default=256, gt=0)
+    # How a camera's frame reaches the network. Scenes are always tiled.
+    feed: Literal["tiled", "letterboxed", "whole"] = _rare("tiled")
 
-    # The first class is the background, which never becomes polygons.
+    # A pixel model's first class is the background, which never becomes polygons.
     classes: list[MapClass] = Field(alias="classification:classes", min_length=2, max_length=CLOUD)
+    # Classes such as sky and ship. They are no polygons either, and no part of the sea's area.
+    not_sea: list[str] = _rare([])
+    # With "beaufort", a tile model's classes are forces, and it is shown crops of the sea.
+    scale: Literal["beaufort"] | None = _rare(None)
+    # Coefficients for what is known of a tile besides its pixels.
+    evidence: dict[str, list[float]] = _rare({})
 
     training_data: str = ""
     scores: list[Score] = []
@@ -74,7 +91,7 @@ class ModelCard(BaseModel):
         if not isinstance(classes, list | tuple):
             return classes
         return [
-            {"value": value, "name": entry} if isinstance(entry, str) else entry
+            {"value": value, "name": str(entry)} if isinstance(entry, str | int) else entry
             for value, entry in enumerate(classes)
         ]
 
@@ -87,7 +104,25 @@ class ModelCard(BaseModel):
                 raise ValueError(f"a {kind} is listed twice in {', '.join(names)}")
         if any(not bands or not set(bands) <= set(self.bands) for bands in self.band_sets):
             raise ValueError("each of band_sets must be made of the model's bands")
+        if not set(self.not_sea) <= set(self.class_names[1:]):
+            raise ValueError("not_sea must name classes of the model, other than its first")
+        forces = [str(force) for force in range(13) if str(force) in self.class_names]
+        if self.scale and not (self.is_tile_model and forces == self.class_names):
+            raise ValueError(
+                f"on the Beaufort scale, the task is {TILE_TASK} and the classes are forces "
+                "from 0 to 12, in rising order"
+            )
         return self
+
+    @property
+    def is_tile_model(self) -> bool:
+        """Whether it gives one answer for a whole window or frame."""
+        return TILE_TASK in self.tasks
+
+    @property
+    def mapped_classes(self) -> list[MapClass]:
+        """The background, and the classes that become polygons."""
+        return [entry for entry in self.classes if entry.name not in self.not_sea]
 
     @property
     def class_names(self) -> list[str]:

@@ -12,7 +12,7 @@ import torch
 from torch import nn
 
 from geoaqua.core.errors import root_cause
-from geoaqua.models.card import ModelCard
+from geoaqua.models.card import SIDE_STEP, ModelCard
 from geoaqua.models.session import ExportError, open_graph
 from geoaqua.models.upsampling import fold_upsampling
 from geoaqua.models.weights import probe_window
@@ -36,16 +36,24 @@ class Logits(nn.Module):
 
 
 def export_graph(network: nn.Module, card: ModelCard, window: int) -> bytes:
-    """A graph for one window at a time."""
+    """A graph for one window at a time, or for any size if the card feeds frames whole."""
     network = Logits(network)
     probe = probe_window(card, window)
     if card.takes_gaps:
         probe[..., : window // 4, : window // 3] = torch.nan
+    traced, sides = probe.clone(), None
+    if card.feed == "whole":
+        steps = (torch.export.Dim(name, min=2) for name in ("rows", "columns"))
+        sides = (dict(enumerate((SIDE_STEP * step for step in steps), start=2)),)
+        # Checking it at another size shows that the graph has kept no trace of this one.
+        traced = torch.rand(1, len(card.bands), 7 * SIDE_STEP, 9 * SIDE_STEP)
     try:
         with torch.no_grad():
             expected = network(probe.clone()).numpy()
         with _quiet():
-            program = torch.onnx.export(network, (probe.clone(),), dynamo=True, verbose=False)
+            program = torch.onnx.export(
+                network, (traced,), dynamic_shapes=sides, dynamo=True, verbose=False
+            )
         assert program is not None
         exported = program.model_proto
         fold_upsampling(exported)

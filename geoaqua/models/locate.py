@@ -1,12 +1,12 @@
-"""Finds a model's folder from a shipped name, a path or a Hugging Face id."""
+"""Finds a model from a shipped name, a path, a plug-in's name or a Hugging Face id."""
 
 import os
 import re
+from importlib.metadata import EntryPoint
 from pathlib import Path
 
-from geoaqua.core.documents import load_document
 from geoaqua.core.errors import InputError, root_cause
-from geoaqua.models.card import ModelCard
+from geoaqua.models.plugins import plugins
 
 CARD_FILE = "model.json"
 WEIGHTS_FILE = "weights.safetensors"
@@ -14,20 +14,25 @@ GRAPH_FILE = "graph.onnx"
 SHIPPED = Path(__file__).parent / "shipped"
 
 
-def list_models() -> list[ModelCard]:
-    """The cards of the models that come with geoaqua."""
-    return [load_document(path, ModelCard) for path in sorted(SHIPPED.glob(f"*/{CARD_FILE}"))]
+def model_names() -> list[str]:
+    """Those that come with geoaqua, then those of plug-ins."""
+    return list(dict.fromkeys([*_shipped_names(), *sorted(plugins())]))
 
 
-def locate(model: str | os.PathLike[str]) -> Path:
-    """The model's folder. A shipped name wins over a folder so named; `./NAME` is the folder."""
-    shipped = sorted(path.parent.name for path in SHIPPED.glob(f"*/{CARD_FILE}"))
-    if isinstance(model, str) and model.lower() in shipped:
+def _shipped_names() -> list[str]:
+    return sorted(path.parent.name for path in SHIPPED.glob(f"*/{CARD_FILE}"))
+
+
+def locate(model: str | os.PathLike[str]) -> Path | EntryPoint:
+    """A shipped name wins over a folder so named, which is `./NAME`, and that over a plug-in."""
+    if isinstance(model, str) and model.lower() in _shipped_names():
         return SHIPPED / model.lower()
     path = Path(model).expanduser()
     folder = path.parent if path.is_file() and path.name in _MODEL_FILES else path
     if (folder / CARD_FILE).is_file():
         return folder
+    if isinstance(model, str) and (entry := plugins().get(model.lower())):
+        return entry
     if path.exists():
         raise InputError(
             f"{model}: not a model folder, since it has no {CARD_FILE}. "
@@ -37,7 +42,7 @@ def locate(model: str | os.PathLike[str]) -> Path:
     if isinstance(model, str) and _HUB_ID.fullmatch(model) and not path.parent.exists():
         return _download(model)
     raise InputError(
-        f"{model}: no such model. Give a shipped name ({', '.join(shipped)}), "
+        f"{model}: no such model. Give a name ({', '.join(model_names())}), "
         "a model folder or a Hugging Face id."
     )
 

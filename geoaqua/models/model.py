@@ -7,7 +7,7 @@ import hashlib
 import os
 import uuid
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,7 +16,8 @@ from geoaqua.core.documents import load_document, validated
 from geoaqua.core.errors import InputError, OutputError
 from geoaqua.core.files import atomic_path
 from geoaqua.models.card import ModelCard
-from geoaqua.models.locate import CARD_FILE, GRAPH_FILE, WEIGHTS_FILE, locate
+from geoaqua.models.locate import CARD_FILE, GRAPH_FILE, WEIGHTS_FILE, locate, model_names
+from geoaqua.models.plugins import call_plugin
 
 if TYPE_CHECKING:
     import numpy as np
@@ -40,7 +41,7 @@ class Model:
 
     @classmethod
     def load(cls, model: str | os.PathLike[str] | Model) -> Model:
-        """A shipped model by name, a model folder, or a Hugging Face repository holding one."""
+        """A shipped or plug-in model by name, a model folder, or a Hugging Face repository."""
         if isinstance(model, Model):
             return model
         if not isinstance(model, str | os.PathLike):
@@ -48,6 +49,11 @@ class Model:
                 f"a {type(model).__name__} is not a model. Wrap a module with Model.from_torch."
             )
         folder = locate(model)
+        if not isinstance(folder, Path):
+            made, instance = call_plugin(folder)
+            if not isinstance(made, Model):
+                raise InputError(f"model {model}: its plug-in {folder.value} must return a Model.")
+            return replace(made, _instance=f"{instance} {made.sha256}")
         card = load_document(folder / CARD_FILE, ModelCard)
         is_graph = card.architecture == "onnx"
         body = folder / (GRAPH_FILE if is_graph else WEIGHTS_FILE)
@@ -137,7 +143,8 @@ class Model:
     def identity(self) -> str:
         """Equal only for models that give equal results.
 
-        Code in memory can differ in ways that no hash sees, so it equals only itself.
+        Code in memory can differ in ways that no hash sees, so it equals only itself,
+        unless a plug-in made it.
         """
         if self.weights is None and self.graph is None:
             return self._instance
@@ -162,6 +169,11 @@ class Model:
         return (
             f"Model({self.card.name!r}, bands={self.card.bands}, classes={self.card.class_names})"
         )
+
+
+def list_models() -> list[ModelCard]:
+    """The cards of the models that come with geoaqua or with its plug-ins."""
+    return [Model.load(name).card for name in model_names()]
 
 
 def _card(

@@ -63,6 +63,7 @@ def _is_doubling(node: onnx.NodeProto, shapes: dict[str, list[int]]) -> bool:
     small, large = shapes.get(node.input[0], []), shapes.get(node.output[0])
     return (
         len(small) == 4
+        and all(small)  # A free side is given as 0.
         and small[1] >= _FEWEST_CHANNELS
         and large == [*small[:2], 2 * small[2], 2 * small[3]]
     )

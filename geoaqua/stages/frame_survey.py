@@ -61,9 +61,9 @@ class FrameSurvey:
         if self.masks:
             for model, result in results.items():
                 path = self.masks / f"{model}_masks" / f"{frame.label}.png"
-                write_mask(path, result.classes(), sea.mask, self.tables.classes[model])
+                write_mask(path, result.classes, sea.mask, self.tables.classes[model])
         if self.maps and view and sea.footprint and self.tables.is_on_map(view):
-            classes = {model: result.classes() for model, result in results.items()}
+            classes = {model: result.classes for model, result in results.items()}
             self._map(self.maps, frame, view, sea, image, classes)
             row["map"] = f"{frame.mosaic or frame.label}.tif"
         return Finding(row, view, sea.footprint, patches)

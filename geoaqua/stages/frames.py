@@ -12,7 +12,7 @@ import xarray as xr
 from geoaqua.core.bands import band_name
 from geoaqua.core.blocks import token
 from geoaqua.core.errors import InputError
-from geoaqua.engine.image import Segmentation, blend_image, empty_region, segment_image
+from geoaqua.engine.image import Layout, Segmentation, image_margins, image_weights, segment_image
 from geoaqua.engine.inference import best_class, softmax
 from geoaqua.engine.runner import Runner
 from geoaqua.models.card import ModelCard
@@ -40,7 +40,7 @@ class FrameStage:
             )
         if scale is not None and not 0 < scale < np.inf:
             raise InputError(f"scale {scale}: give 1 over the value of white, such as 0.000244.")
-        runner = Runner.plan(stage.model, stage.windows, stage.device, 4 * frame_count)
+        runner = Runner.plan(stage.model, stage.windows, stage.device, 4 * frame_count, card.feed)
         return cls(runner, tuple(fed), scale)
 
     @property
@@ -58,14 +58,22 @@ class FrameStage:
 
     def __call__(self, image: np.ndarray, sea: np.ndarray) -> Segmentation:
         """Classes of the `sea` pixels in rows x columns x RGB integers."""
-        height, width = sea.shape
-        region = empty_region(self.runner, (height, width))
-        for plane, channel in zip(region, self.channels, strict=True):
+        return segment_image(self._margins(image, sea, None in self.channels), sea, self.runner)
+
+    def fill(self, planes: np.ndarray, image: np.ndarray) -> None:
+        """Writes the model's bands of an image, from 0 to 1."""
+        scale = self.scale if image.dtype.kind == "u" else 1
+        for plane, channel in zip(planes, self.channels, strict=True):
             if channel is None:
                 plane[:] = np.nan
             else:
-                to_fractions(_channel(image, channel), plane[:height, :width], self.scale)
-        return segment_image(region, sea, self.runner)
+                to_fractions(_channel(image, channel), plane, scale)
+
+    def _margins(self, image: np.ndarray, wanted: np.ndarray, has_gaps: bool) -> np.ndarray:
+        layout = Layout.of(self.runner, image.shape[:2])
+        region = layout.empty(len(self.channels))
+        self.fill(region[:, *layout.place], layout.fitted(image))
+        return image_margins(region, layout, wanted, self.runner, has_gaps)
 
     def predict(self, frames: xr.Dataset) -> xr.Dataset:
         """Lazy `classes` and `probability` along time, for every pixel of `open_frames`' result."""
@@ -81,7 +89,7 @@ class FrameStage:
         sums = pixels.map_blocks(
             self._sums, chunks=(times, count - 1, *shape), meta=pixels, name=f"blend-{name}"
         )
-        weights = [self.runner.windows.summed_taper(size) for size in pixels.shape[2:]]
+        weights = image_weights(self.runner, pixels.shape[2:])
         classes = sums.map_blocks(
             _each, best_class, drop_axis=1, meta=np.empty((0, 0, 0), np.uint8)
         )
@@ -99,14 +107,9 @@ class FrameStage:
         height, width = frames.shape[2:]
         sums = np.full((len(frames), len(self.card.classes) - 1, height, width), np.nan, np.float32)
         for pixels, own in zip(frames, sums, strict=True):
-            region, valid = (
-                empty_region(self.runner, (height, width)),
-                np.isfinite(pixels).all(axis=0),
-            )
-            for plane, channel in zip(region, self.channels, strict=True):
-                values = _channel(np.dstack(list(pixels)), channel) if channel else np.nan
-                plane[:height, :width] = np.where(valid, values, np.nan)
-            np.copyto(own, blend_image(region, valid, self.runner, has_gaps=True), where=valid)
+            if (valid := np.isfinite(pixels).all(axis=0)).any():
+                image = np.dstack(list(np.where(valid, pixels, np.float32(np.nan))))
+                np.copyto(own, self._margins(image, valid, has_gaps=True), where=valid)
         return sums
 
 

@@ -123,7 +123,7 @@ def test_a_frame_gets_the_classes_and_confidence_of_a_scene(shape):
     scene = scene_of(image.transpose(2, 0, 1) * np.float32(1 / 255), ["red", "green", "blue"])
     expected = geoaqua.predict(scene, model, 64, 40).compute()
     found = FrameStage.of(PixelStage(model, Windows(64, 40)), 1)(image, np.ones(shape, bool))
-    np.testing.assert_array_equal(found.classes(), expected["classes"])
+    np.testing.assert_array_equal(found.classes, expected["classes"])
     confidence = expected["probability"].max("class").values[found.rows, found.columns]
     np.testing.assert_allclose(found.confidence, confidence, atol=1e-5)
 
