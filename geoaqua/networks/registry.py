@@ -7,6 +7,7 @@ from torch import nn
 
 from geoaqua.core.errors import InputError
 from geoaqua.networks.compact_unet import CompactUnet
+from geoaqua.networks.foam_unet import FoamUnet
 from geoaqua.networks.ndwi_svm import NdwiSvm
 from geoaqua.networks.normalization import LocalContrast
 
@@ -24,7 +25,7 @@ def build_network(
 ) -> nn.Module:
     """A module from N x bands x H x W reflectance to logits; H and W are multiples of 32.
 
-    `architecture` is "compact_unet", "improved_unet" or any name that
+    `architecture` names a network of this package, or is any name that
     segmentation-models-pytorch knows, and `options` are its keyword arguments. With normalization
     "none" the result is the bare network. `pretrained` downloads ImageNet weights for the encoder,
     where there is one to have.
@@ -48,6 +49,8 @@ def _bare_network(
     try:
         if name == "compact_unet":
             return CompactUnet(**arguments)
+        if name == "foam_unet":
+            return FoamUnet(**arguments)
         if name == "ndwi_svm":
             return NdwiSvm(**arguments)
         return _encoder_network(name, arguments, pretrained)
@@ -63,13 +66,17 @@ def _encoder_network(name: str, arguments: dict[str, Any], pretrained: bool) -> 
     # Imported late: smp and timm take seconds to load, and the shipped network needs neither.
     import segmentation_models_pytorch as smp
 
+    from geoaqua.networks.comparisons import ClassicUnet, HrNet
+    from geoaqua.networks.ema_se_resunet import EmaSeResUnet
     from geoaqua.networks.improved_unet import ImprovedUnet
 
+    untrained = {"ema_se_resunet": EmaSeResUnet, "classic_unet": ClassicUnet, "hrnet": HrNet}
+    if name in untrained:
+        return untrained[name](**arguments)
     known = {"improved_unet": ImprovedUnet, **smp.MODEL_ARCHITECTURES_MAPPING}
     if name not in known:
-        raise InputError(
-            f"Architecture {name!r} is unknown: use one of compact_unet, {', '.join(known)}."
-        )
+        names = ", ".join(["compact_unet", "foam_unet", *untrained, *known])
+        raise InputError(f"Architecture {name!r} is unknown: use one of {names}.")
     # timm encoders have one set of weights, which smp asks for with True and not by name.
     default = True if arguments.get("encoder_name", "").startswith("tu-") else "imagenet"
     weights = arguments.get("encoder_weights", default) if pretrained else None

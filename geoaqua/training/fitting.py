@@ -11,16 +11,18 @@ from torch import nn
 from geoaqua.core.errors import InputError
 from geoaqua.models.card import ModelCard
 from geoaqua.networks.ndwi_svm import NdwiSvm
+from geoaqua.stages import whitecap_classes
 from geoaqua.training.augmentation import Augmented
 from geoaqua.training.loop import History, Validator, fit
 from geoaqua.training.losses import SegmentationLoss
-from geoaqua.training.recipe import Recipe, Simulated
+from geoaqua.training.recipe import Recipe, Simulated, Whitecaps
 from geoaqua.training.samples import Mixture, Renamed, Sample, Source, Unlabelled
 from geoaqua.training.schedule import Schedule
 from geoaqua.training.simulation.settings import SimulationSettings
 from geoaqua.training.simulation.simulator import Simulator
 from geoaqua.training.tiles import Tile, TileSource
 from geoaqua.training.validation import TileValidator, as_fed
+from geoaqua.training.whitecaps.settings import WhitecapSettings
 
 SIMULATED_BANDS = ("red", "green", "blue", "nir")
 SIMULATED_CLASSES = ("background", "cage", "raft")
@@ -71,6 +73,18 @@ def _simulated(settings: SimulationSettings, card: ModelCard) -> Source:
     )
 
 
+def _composed(settings: WhitecapSettings, card: ModelCard) -> Source:
+    from geoaqua.training.whitecaps.simulator import WhitecapSimulator  # it needs pandas and PyAV
+
+    return Renamed(
+        WhitecapSimulator(settings),
+        bands=SIMULATED_BANDS[:3],
+        classes=whitecap_classes.NAMES,
+        to_bands=card.bands,
+        to_classes=card.class_names,
+    )
+
+
 def _sources(recipe: Recipe, card: ModelCard, tiles: Tiles) -> tuple[Source, Source | None]:
     """The mixture to learn from, and its simulated part."""
     shares: dict[Source, float] = {
@@ -79,6 +93,9 @@ def _sources(recipe: Recipe, card: ModelCard, tiles: Tiles) -> tuple[Source, Sou
     }
     simulations = [(s.simulation, s.share) for s in recipe.data if isinstance(s, Simulated)]
     simulated = {_simulated(settings, card): share for settings, share in simulations}
+    simulated |= {
+        _composed(s.whitecaps, card): s.share for s in recipe.data if isinstance(s, Whitecaps)
+    }
     shares |= simulated
     checked = next(iter(simulated), None)
     if _replays(recipe, card):

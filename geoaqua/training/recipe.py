@@ -22,6 +22,7 @@ from geoaqua.training.label_set import LabelSet, listed
 from geoaqua.training.paths import relative_to
 from geoaqua.training.schedule import Schedule
 from geoaqua.training.simulation.settings import SimulationSettings
+from geoaqua.training.whitecaps.settings import WhitecapSettings
 
 VERSION = 1
 DEFAULT_START = "aquaculture"
@@ -42,6 +43,13 @@ class Simulated(_Section):
     share: PositiveFloat = 1.0
 
 
+class Whitecaps(_Section):
+    """Real foam on real sea, among ships, sky and glint, as a source of samples."""
+
+    whitecaps: WhitecapSettings
+    share: PositiveFloat = 1.0
+
+
 class Loss(_Section):
     """Cross-entropy, with these additions."""
 
@@ -51,12 +59,14 @@ class Loss(_Section):
 
 
 def _kind(source: Any) -> str:
-    simulated = "simulation" in source if isinstance(source, dict) else type(source) is Simulated
-    return "simulated" if simulated else "labelled"
+    keys = source if isinstance(source, dict) else getattr(source, "__dict__", {})
+    return "simulated" if "simulation" in keys else "foam" if "whitecaps" in keys else "labelled"
 
 
 DataSource = Annotated[
-    Annotated[Simulated, Tag("simulated")] | Annotated[LabelSet, Tag("labelled")],
+    Annotated[Simulated, Tag("simulated")]
+    | Annotated[Whitecaps, Tag("foam")]
+    | Annotated[LabelSet, Tag("labelled")],
     Discriminator(_kind),
 ]
 

@@ -1,0 +1,97 @@
+"""The shipped whitecap network: a small U-Net for detail, and an overview of the whole frame."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from geoaqua.networks.compact_unet import Residual
+from geoaqua.networks.layers import convolution
+
+# Keeps the logarithm from amplifying the noise of black pixels.
+DARK_OFFSET = 0.04
+# The surroundings of a pixel are 5 x 5 cells of 8 x 8 pixels.
+CELL, CELLS_ACROSS = 8, 5
+OVERVIEW_CELLS = 12
+
+
+def light_and_colour(rgb: Tensor) -> Tensor:
+    """Brightness, its ratio to the surroundings, and two hues, all as logarithms.
+
+    Exposure then changes only the first, so foam at dusk looks as it does at noon.
+    """
+    red, green, blue = torch.log(rgb.float().clamp(0, 1) + DARK_OFFSET).split(1, dim=1)
+    level = (red + green + blue) / 3
+    cells = level.unflatten(2, (-1, CELL)).mean(3).unflatten(3, (-1, CELL)).mean(4)
+    around = functional.avg_pool2d(
+        cells, CELLS_ACROSS, stride=1, padding=CELLS_ACROSS // 2, count_include_pad=False
+    )
+    around = functional.interpolate(around, scale_factor=float(CELL), mode="bilinear")
+    return torch.cat([level + 1, 4 * (level - around), 2 * (red - green), 2 * (blue - green)], 1)
+
+
+class Overview(nn.Module):
+    """Reads a fixed grid of cells across the frame, so its reach is the frame at any size.
+
+    Smooth sky and smooth water look alike from close by. What tells them apart, the horizon,
+    may be a hundred pixels away in one camera and a thousand in another.
+    """
+
+    def __init__(self, channels: int, width: int) -> None:
+        super().__init__()
+        self.look = nn.Sequential(convolution(channels, width, 4, stride=2), Residual(width))
+        self.whole = nn.Conv2d(width, width, 1)
+        self.tell = nn.Sequential(Residual(width), convolution(width, channels, 1, activate=False))
+
+    def forward(self, features: Tensor) -> Tensor:
+        cells = self.look(functional.interpolate(features, OVERVIEW_CELLS, mode="bilinear"))
+        cells = self.tell(cells + self.whole(cells.mean((2, 3), keepdim=True)))
+        return features + functional.interpolate(cells, features.shape[2:], mode="bilinear")
+
+
+class FoamUnet(nn.Module):
+    """Takes RGB from 0 to 1. Level i has `widths[i]` channels at stride 2 ** (i + 1)."""
+
+    def __init__(
+        self,
+        *,
+        in_channels: int,
+        classes: int,
+        widths: Sequence[int] = (16, 32, 48, 64),
+        blocks: Sequence[int] = (0, 0, 1, 1),
+        overview: int = 64,
+    ) -> None:
+        super().__init__()
+        if in_channels != 3:
+            raise ValueError("it takes the bands red, green and blue, with no normalization")
+        self.down = nn.ModuleList(
+            nn.Sequential(
+                convolution(inputs, width, 3 if level else 4, stride=2),
+                *(Residual(width) for _ in range(count)),
+            )
+            for level, (inputs, width, count) in enumerate(
+                zip([4, *widths[:-1]], widths, blocks, strict=True)
+            )
+        )
+        self.overview = nn.Sequential(
+            Overview(widths[-1], overview), convolution(widths[-1], widths[-1])
+        )
+        upwards = list(pairwise(reversed(widths)))
+        self.narrow = nn.ModuleList(
+            convolution(coarse, fine, 1, activate=False) for coarse, fine in upwards
+        )
+        self.merge = nn.ModuleList(convolution(fine, fine) for _, fine in upwards)
+        self.head = nn.Conv2d(widths[0], 4 * classes, 1)
+
+    def forward(self, rgb: Tensor) -> Tensor:
+        features = light_and_colour(rgb).contiguous(memory_format=torch.channels_last)
+        skips = []
+        for level in self.down:
+            features = level(features)
+            skips.append(features)
+        features = self.overview(features)
+        for narrow, merge, skip in zip(self.narrow, self.merge, reversed(skips[:-1]), strict=True):
+            features = merge(functional.interpolate(narrow(features), scale_factor=2.0) + skip)
+        return functional.pixel_shuffle(self.head(features), 2)

@@ -1,0 +1,66 @@
+"""Whether a frame shows the sea well enough for its whitecaps to be counted."""
+
+import cv2
+import numpy as np
+
+from geoaqua.core.classes import BACKGROUND, NO_DATA
+from geoaqua.models.card import ModelCard
+
+SAMPLED_PIXELS = 30_000
+LEAST_SEA = 0.05  # of the pixels that are not excluded
+# Grey levels. A camera set for foam shows the sea dark, so the sea's brighter part is judged.
+DARKEST_SEA, DARKEST_FRAME = 14, 30
+BURNT_OUT = 250
+# Shares of the water in view.
+MOST_GLINT, MOST_DROPLETS = 0.1, 0.15
+# Fog leaves neither waves nor a horizon: both limits are shares of the sea's brightness.
+FAINTEST_WAVES, FAINTEST_SCENE = 0.012, 0.5
+
+
+def judge(image: np.ndarray, classes: np.ndarray, card: ModelCard) -> str:
+    """One of ok, dark, glint, fog, wet_lens and no_sea.
+
+    `image` is H x W x 3 uint8 RGB. `classes` are the model's, and 255 where a pixel is excluded.
+    """
+    step = max(1, round((classes.size / SAMPLED_PIXELS) ** 0.5))
+    size = max(1, classes.shape[1] // step), max(1, len(classes) // step)
+    classes = cv2.resize(classes, size, interpolation=cv2.INTER_NEAREST)
+    grey = cv2.cvtColor(
+        cv2.resize(image, size, interpolation=cv2.INTER_NEAREST), cv2.COLOR_RGB2GRAY
+    )
+    counts = np.bincount(classes.ravel(), minlength=256)
+    seen = dict(zip(card.class_names, counts.tolist(), strict=False))
+    sea = sum(seen[entry.name] for entry in card.mapped_classes)
+    glint, droplets = seen.get("glint", 0), seen.get("droplet", 0)
+    water = sea + glint + droplets
+
+    darkest, brightest = _quantiles(grey, 0.02, 0.98)
+    if brightest < DARKEST_FRAME:
+        return "dark"
+    if water <= LEAST_SEA * counts[:NO_DATA].sum():
+        return "no_sea"
+    if droplets > MOST_DROPLETS * water:
+        return "wet_lens"
+    if "glint" not in seen:  # such a model takes the sun's path for foam or for sea
+        mapped = np.isin(classes, [entry.value for entry in card.mapped_classes])
+        glint = np.count_nonzero(grey[mapped] >= BURNT_OUT)
+    if glint > MOST_GLINT * water:
+        return "glint"
+
+    plain = classes == BACKGROUND
+    if not plain.any():
+        return "no_sea"
+    level, bright_sea = _quantiles(grey[plain], 0.5, 0.9)
+    if bright_sea < DARKEST_SEA:
+        return "dark"
+    if level >= BURNT_OUT:
+        return "glint"
+    waves = cv2.absdiff(grey, cv2.blur(grey, (7, 7)))[plain].mean()
+    if waves < FAINTEST_WAVES * level and brightest - darkest < FAINTEST_SCENE * level:
+        return "fog"
+    return "ok"
+
+
+def _quantiles(grey: np.ndarray, *shares: float) -> list[int]:
+    counts = np.bincount(grey.ravel(), minlength=256).cumsum()
+    return np.searchsorted(counts, np.multiply(shares, grey.size)).tolist()

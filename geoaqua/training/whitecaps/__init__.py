@@ -1,0 +1,1 @@
+"""Training samples for whitecap models, composed from real pictures of the sea."""
