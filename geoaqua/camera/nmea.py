@@ -1,4 +1,4 @@
-"""NMEA 0183 logs: position, heading and attitude, each at the time of the fix before it."""
+"""NMEA 0183 logs: position, motion, attitude and wind, each at the time of the fix before it."""
 
 import re
 from collections import defaultdict
@@ -11,6 +11,7 @@ from operator import xor
 import numpy as np
 
 from geoaqua.camera.track import Track, clock_seconds
+from geoaqua.core.beaufort import KNOT
 from geoaqua.core.errors import InputError
 from geoaqua.core.table_times import dated
 from geoaqua.core.times import as_duration
@@ -18,6 +19,9 @@ from geoaqua.core.times import as_duration
 # Loggers put their own stamps before the $, and a line cut short has no checksum to fail.
 _SENTENCE = re.compile(r"\$(([A-Z]{2}[A-Z]{3}),[^$*\r\n]*)(?:\*([0-9A-Fa-f]{2}))?")
 _TIME_FIELD = {"RMC": 1, "GGA": 1, "GNS": 1, "ZDA": 1, "GLL": 5, "SHR": 1}
+_WIND_KINDS = ("MWV", "MWD", "MDA", "VWR", "VWT")
+_KINDS = {*_TIME_FIELD, *_WIND_KINDS, "HDT", "THS", "HDG", "VTG", "XDR"}
+_SPEED_UNITS = {"N": KNOT, "M": 1.0, "K": 1 / 3.6, "S": 0.44704}
 
 
 def is_nmea(text: str) -> bool:
@@ -62,7 +66,7 @@ def _sentences(text: str) -> Iterator[tuple[str, list[str]]]:
     has_checksums = re.search(r"\*[0-9A-Fa-f]{2}\b", text[:20_000]) is not None
     for found in _SENTENCE.finditer(text):
         body, kind, checksum = found[1], found[2][2:], found[3]
-        if kind not in _TIME_FIELD and kind not in ("HDT", "THS", "HDG", "VTG", "XDR"):
+        if kind not in _KINDS:
             continue
         if int(checksum, 16) == reduce(xor, body.encode()) if checksum else not has_checksums:
             yield kind, body.strip().split(",")
@@ -72,12 +76,16 @@ def _values(kind: str, fields: list[str], variation: float) -> Iterator[tuple[st
     if kind == "RMC" and fields[2] == "A":
         yield from _position(fields[3:7])
         yield "course", float(fields[8] or "nan")
+        yield "speed", float(fields[7] or "nan") * KNOT
     elif kind in ("GGA", "GNS") and fields[6].strip("0N"):
         yield from _position(fields[2:6])
     elif kind == "GLL" and fields[6] == "A":
         yield from _position(fields[1:5])
     elif kind == "VTG":
-        yield "course", float(fields[1])
+        yield "course", float(fields[1] or "nan")
+        yield "speed", _speed(fields[5:9])
+    elif kind in _WIND_KINDS:
+        yield from _wind(kind, fields)
     elif kind == "HDT" or (kind == "THS" and fields[2] != "V"):
         yield "heading", float(fields[1])
     elif kind == "HDG":
@@ -92,6 +100,25 @@ def _values(kind: str, fields: list[str], variation: float) -> Iterator[tuple[st
         for index, field in enumerate(fields):
             if field.upper() in names and fields[index - 1] == "D":
                 yield names[field.upper()], float(fields[index - 2])
+
+
+def _wind(kind: str, fields: list[str]) -> Iterator[tuple[str, float]]:
+    if kind == "MWV" and fields[5:] == ["V"]:
+        return
+    speed = _speed(fields[{"MWD": 5, "MDA": 17}.get(kind, 3) :])
+    if kind == "VWR" or (kind == "MWV" and fields[2] == "R"):
+        if np.isfinite(speed):
+            yield "wind_angle", float(fields[1]) * (-1 if fields[2] == "L" else 1)
+            yield "apparent_wind", speed
+    elif kind != "MWV" or fields[2] == "T":
+        yield "true_wind", speed
+
+
+def _speed(fields: list[str]) -> float:
+    """In m/s, from the first of some pairs of a value and its unit that is filled in."""
+    pairs = zip(fields[::2], fields[1::2], strict=False)
+    speeds = (float(v) * _SPEED_UNITS[unit] for v, unit in pairs if v and unit in _SPEED_UNITS)
+    return next(speeds, np.nan)
 
 
 def _position(fields: list[str]) -> Iterator[tuple[str, float]]:
@@ -119,7 +146,7 @@ def _moments(
 
 def _spread(moments: np.ndarray, tick_of: np.ndarray, name: str) -> np.ndarray:
     """A gyro that reports several times between two fixes does so at even steps."""
-    if name in ("lon", "lat", "course") or len(moments) < 2:
+    if name in ("lon", "lat", "course", "speed") or len(moments) < 2:
         return moments[tick_of]
     first, last = (np.searchsorted(tick_of, tick_of, side) for side in ("left", "right"))
     share = (np.arange(len(tick_of)) - first) / (last - first)
