@@ -29,6 +29,14 @@ class OutputError(GeoaquaError, OSError):
     """A result cannot be written."""
 
 
+class BusyError(OutputError):
+    """Another run is writing the same files."""
+
+
+class ClusterError(GeoaquaError):
+    """A cluster cannot be reached, or has lost the work."""
+
+
 def root_cause(error: BaseException) -> str:
     """The innermost message of a chain; GDAL's outer ones only say "see previous exception"."""
     while error.__cause__ is not None:

@@ -4,10 +4,12 @@ import errno
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from geoaqua.core.errors import GeoaquaError, OutputError, root_cause
+from filelock import FileLock, Timeout
+
+from geoaqua.core.errors import BusyError, GeoaquaError, OutputError, root_cause
 
 
 @contextmanager
@@ -32,11 +34,29 @@ def check_space(folder: Path, needed: int) -> None:
 
 
 @contextmanager
+def locked(folder: Path, name: str, *, wait: bool = False) -> Iterator[None]:
+    """Keeps other runs from the files of `name`. The system frees the lock of a killed run."""
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / f".{name}.lock", blocking=wait)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise BusyError(f"{folder}: another run is writing {name} there. Let it end.") from None
+    try:
+        yield
+    finally:
+        # Removed after its release, it might by then be another run's lock.
+        with suppress(OSError):
+            Path(lock.lock_file).unlink()
+        lock.release()
+
+
+@contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
     """Yields a scratch path to write a file or a folder at, and renames it to `path` on success."""
     with writing_to(path):
         path.parent.mkdir(parents=True, exist_ok=True)
-        scratch = Path(tempfile.mkdtemp(prefix=".partial-", dir=path.parent))
+        scratch = Path(tempfile.mkdtemp(prefix=scratch_prefix(path), dir=path.parent))
         try:
             draft = scratch / path.name
             yield draft
@@ -48,6 +68,11 @@ def atomic_path(path: Path) -> Iterator[Path]:
                 draft.replace(path)
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
+
+
+def scratch_prefix(path: Path) -> str:
+    """How the hidden folder starts that `atomic_path` leaves beside `path` when it is killed."""
+    return f".partial-{path.name[:40]}-"
 
 
 @contextmanager

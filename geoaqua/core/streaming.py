@@ -10,12 +10,13 @@ from typing import Any
 import dask
 import dask.array as da
 import numpy as np
-from dask._task_spec import convert_legacy_graph
 from dask.base import get_scheduler
 from dask.system import CPU_COUNT
 from dask.task_spec import DataNode, Task, TaskRef
 
 from geoaqua.core.blocks import Layer
+from geoaqua.core.graphs import first_needs, whole_graph
+from geoaqua.core.pace import BATCH_PACE, Pace
 
 # Windows run on a pool of their own, so a few blocks in flight keep every core busy.
 _MAX_THREADS = 12
@@ -34,31 +35,28 @@ def stream(
     Left alone, Dask reads far ahead and keeps what it has read. Here work starts only a few
     keys ahead of what is finished. Dask's current scheduler is used, whichever it is.
     """
-    graph = dict(layer)
-    for array in inputs:
-        graph.update(array.__dask_graph__())
-    graph = convert_legacy_graph(graph)
-    get = get_scheduler(cls=da.Array)
-    if client := getattr(get, "__self__", None):
-        from distributed import as_completed
+    graph, pace = whole_graph(layer, inputs), BATCH_PACE.get(Pace())
+    if client := current_client():
+        from geoaqua.core.cluster_stream import stream_on_cluster
 
-        paced, _ = _paced(graph, keys, ahead=max(sum(client.nthreads().values()), 1) + 1)
-        positions = {key: position for position, key in enumerate(keys)}
-        for future in as_completed(get(paced, list(keys), sync=False)):
-            consume(positions[future.key], future.result())
-            future.release()
+        stream_on_cluster(client, graph, keys, consume, pace)
         return
 
-    threads = dask.config.get("num_workers", None) or min(CPU_COUNT + 1, _MAX_THREADS)
+    threads = local_threads()
     paced, done = _paced(graph, keys, ahead=threads)
     positions = {key: position for position, key in enumerate(keys)}
 
     def after_task(key: Any, value: Any, *_: Any) -> None:
         if key in positions:
             consume(positions[key], value)
+            finish()
+        pace.check()
 
-    with tempfile.TemporaryDirectory(prefix="spill-", dir=scratch) as folder:
-        get(
+    with (
+        pace.turn(len(keys), ahead=threads) as finish,
+        tempfile.TemporaryDirectory(prefix="spill-", dir=scratch) as folder,
+    ):
+        get_scheduler(cls=da.Array)(
             paced,
             done,
             num_workers=threads,
@@ -68,18 +66,22 @@ def stream(
         )
 
 
+def current_client() -> Any:
+    """The open `distributed.Client` that Dask would use, or None."""
+    return getattr(get_scheduler(cls=da.Array), "__self__", None)
+
+
+def local_threads() -> int:
+    """The number of blocks in flight without a cluster."""
+    return int(dask.config.get("num_workers", None) or min(CPU_COUNT + 1, _MAX_THREADS))
+
+
 def _paced(graph: Layer, keys: Sequence[Any], ahead: int) -> tuple[Layer, list[Any]]:
     """What `keys` need of the graph, with each read waiting until an earlier key is done."""
     paced: Layer = {}
     done = [("done", key) for key in map(str, keys)]
-    for position, key in enumerate(keys):
-        pending = [key]
-        while pending:
-            needed = pending.pop()
-            if needed in paced or needed not in graph:  # Absent keys are already on a cluster.
-                continue
-            task = graph[needed]
-            pending.extend(task.dependencies)
+    for position, (key, part) in enumerate(zip(keys, first_needs(graph, keys), strict=True)):
+        for needed, task in part.items():
             if position >= ahead and not task.dependencies and not isinstance(task, DataNode):
                 task = Task(needed, _first, task, TaskRef(done[position - ahead]))
             paced[needed] = task

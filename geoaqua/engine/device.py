@@ -3,7 +3,10 @@
 import ctypes
 import re
 import sys
+from contextlib import suppress
 from functools import cache
+
+from dask.system import CPU_COUNT
 
 from geoaqua.core.errors import InputError
 
@@ -19,14 +22,22 @@ def resolve_device(typed: str) -> str:
     """A torch device that exists in this process."""
     device = parse_device(typed)
     if device == "auto":
-        return "cuda" if _gpu_count() else "cpu"
-    if device != "cpu" and int(device.partition(":")[2] or 0) >= _gpu_count():
+        return "cuda" if gpu_count() else "cpu"
+    if device != "cpu" and int(device.partition(":")[2] or 0) >= gpu_count():
         raise InputError(f"device {device}: torch finds no such GPU here. Use --device cpu.")
     return device
 
 
+def core_count() -> int:
+    """The cores that this process should use: all, or in a Dask worker's task, its share."""
+    if distributed := sys.modules.get("distributed"):
+        with suppress(ValueError):
+            return min(int(distributed.get_worker().state.nthreads), CPU_COUNT)
+    return CPU_COUNT
+
+
 @cache
-def _gpu_count() -> int:
+def gpu_count() -> int:
     # Looking for the driver first spares machines without one the seconds that torch takes to load.
     try:
         ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")

@@ -13,10 +13,10 @@ from geoaqua.core.blocks import Blocks, Layer, Span, extent, token
 from geoaqua.core.errors import OutputError
 from geoaqua.core.files import check_space, writing_to
 from geoaqua.core.grid import Grid
-from geoaqua.core.streaming import stream
 from geoaqua.products.cog import RasterLayout, write_cog
 from geoaqua.products.output_folder import OutputFolder
 from geoaqua.products.provenance import scene_record
+from geoaqua.products.resuming import save_blocks
 from geoaqua.products.saved_blocks import SavedBlocks, pack_pixels
 from geoaqua.products.writer import WRITE_FAILURES, Progress, Written
 from geoaqua.sources.raster import full_address
@@ -74,19 +74,9 @@ def write_scene(
         layer: Layer = {}
         for position, (index, _, _) in enumerate(blocks):
             planes = List(*(TaskRef((array.name, *index)) for array in arrays))
-            if not store.has(position):
-                layer[f"pack-{key}", position] = Task(
-                    (f"pack-{key}", position), _pack, planes, len(bands), len(names)
-                )
-        pending, done = list(layer), []
-
-        def save(number: int, packed: bytes) -> None:
-            store.save(pending[number][1], packed)
-            done.append(number)
-            if progress:
-                progress(len(done), len(pending))
-
-        stream(layer, arrays, pending, save, scratch=output.drafts)
+            task = f"pack-{key}", position
+            layer[task] = Task(task, _pack, planes, len(bands), len(names))
+        save_blocks([(layer, store)], {}, arrays, progress, output.drafts)
 
         def saved() -> Iterator[tuple[Span, Span, np.ndarray]]:
             for position, (_, rows, columns) in enumerate(blocks):

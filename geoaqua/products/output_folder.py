@@ -10,11 +10,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from geoaqua.core.errors import InputError, OutputError, UnreachableError
+from geoaqua.core.files import locked
 
 PROVENANCE_VERSION = 1
+_READY = "ready"
 _SHAPEFILE_PARTS = (".shp", ".shx", ".dbf", ".prj", ".cpg")
 # Indexes and statistics that other programs keep beside a file, and that a new file makes wrong.
 _STALE_ENDINGS = {".tif": (".tif.aux.xml", ".tif.ovr"), ".shp": (".prj", ".qix", ".sbn", ".sbx")}
@@ -34,33 +34,24 @@ class OutputFolder:
     @contextmanager
     def claim(cls, folder: Path, name: str) -> Iterator["OutputFolder"]:
         """Locks the scene's files. Saved blocks outlive a failure, unless the input was bad."""
-        folder.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(folder / f".{name}.lock", blocking=False)
-        try:
-            lock.acquire()
-        except Timeout:
-            raise OutputError(
-                f"{folder}: another run is writing {name} there. Let it end."
-            ) from None
         work = folder / f".{name}.partial"
-        try:
-            output = cls(folder, name)
-            shutil.rmtree(output.drafts, ignore_errors=True)
-            output.drafts.mkdir(parents=True)
-            yield output
-            shutil.rmtree(work)
-        except InputError as error:
-            if not isinstance(error, UnreachableError):
-                shutil.rmtree(work, ignore_errors=True)
-            raise
-        finally:
-            shutil.rmtree(work / "drafts", ignore_errors=True)
-            for emptied in (*work.glob("*"), work):
-                with suppress(OSError):
-                    emptied.rmdir()
-            lock.release()
-            with suppress(OSError):
-                Path(lock.lock_file).unlink()
+        with locked(folder, name):
+            try:
+                _hand_out(work / _READY, folder, is_late=True)
+                output = cls(folder, name)
+                shutil.rmtree(output.drafts, ignore_errors=True)
+                output.drafts.mkdir(parents=True)
+                yield output
+                shutil.rmtree(work)
+            except InputError as error:
+                if not isinstance(error, UnreachableError):
+                    shutil.rmtree(work, ignore_errors=True)
+                raise
+            finally:
+                shutil.rmtree(work / "drafts", ignore_errors=True)
+                for emptied in (*work.glob("*"), work):
+                    with suppress(OSError):
+                        emptied.rmdir()
 
     def recorded_key(self, model: str, file: str) -> str | None:
         """What the model's part of a file was made from, if we made it."""
@@ -90,23 +81,22 @@ class OutputFolder:
         text = json.dumps(self.provenance, indent=2, ensure_ascii=False, default=str)
         (self.drafts / self.provenance_path.name).write_text(text + "\n", "utf-8")
 
-        # A shapefile's .shp comes after its other parts, and the provenance last of all.
-        drafts = sorted(
-            self.drafts.iterdir(), key=lambda p: (p.suffix == ".json", p.name in products)
-        )
-        for part in (part for draft in drafts for part in _parts(draft)):
+        for part in _parts(self.drafts):
             with part.open("r+b") as content:
                 os.fsync(content.fileno())
         for file in replaced:
             path = self.folder / file
+            # What takes several steps to replace first loses its name.
             if path.is_dir():
-                shutil.rmtree(path)
+                shutil.rmtree(self.work / "replaced", ignore_errors=True)
+                path.rename(self.work / "replaced")
+            elif path.suffix == ".shp":
+                path.unlink(missing_ok=True)
             for ending in _STALE_ENDINGS.get(path.suffix, ()):
                 path.with_name(path.stem + ending).unlink(missing_ok=True)
-        for draft in drafts:
-            target = self.folder / draft.name
-            if not (draft.suffix == ".qml" and self._is_restyled(target)):
-                draft.replace(target)
+        # From this rename on the result is finished: after a crash, the next claim hands it out.
+        _hand_out(self.drafts.rename(self.work / _READY), self.folder)
+        self.drafts.mkdir()
         return backups
 
     def set_aside(self, files: list[str]) -> list[Path]:
@@ -118,10 +108,24 @@ class OutputFolder:
                 part.unlink()
         return backups
 
-    @staticmethod
-    def _is_restyled(style: Path) -> bool:
-        """QGIS starts the styles that it saves with a doctype; ours have none."""
-        return style.exists() and style.read_bytes().startswith(b"<!DOCTYPE")
+
+def _hand_out(ready: Path, folder: Path, *, is_late: bool = False) -> None:
+    """Gives finished files their names: a .shp after its other parts, and the provenance last."""
+    if not ready.exists():
+        return
+    for draft in sorted(ready.iterdir(), key=lambda p: (p.suffix == ".json", p.suffix == ".shp")):
+        target = folder / draft.name
+        if draft.suffix == ".qml" and _is_restyled(target):
+            continue
+        if is_late and target.exists() and target.stat().st_mtime > draft.stat().st_mtime:
+            _back_up(target)  # It was edited after the crash.
+        draft.replace(target)
+    shutil.rmtree(ready)
+
+
+def _is_restyled(style: Path) -> bool:
+    """QGIS starts the styles that it saves with a doctype; ours have none."""
+    return style.exists() and style.read_bytes().startswith(b"<!DOCTYPE")
 
 
 def _read_provenance(path: Path) -> dict[str, Any]:

@@ -84,6 +84,11 @@ class Result:
             probability = probability.rechunk((-1, *lazy.chunks))
         return cls(legend, lazy, probability, attrs)
 
+    def named(self, name: str) -> Self:
+        return replace(
+            self, legend=replace(self.legend, scene=name), attrs=self.attrs | {"name": name}
+        )
+
     @property
     def arrays(self) -> list[da.Array]:
         return [self.classes] if self.probability is None else [self.classes, self.probability]

@@ -14,6 +14,8 @@ from geoaqua.products.outlines import Corners
 from geoaqua.products.regions import Fragments, Regions
 from geoaqua.products.result import Legend, pack_probability
 
+_FILES = "files/"
+
 
 @dataclass(frozen=True)
 class Contents:
@@ -52,9 +54,15 @@ def pack_pixels(
     return _packed(arrays | (others or {}))
 
 
-def pack_tables(tables: dict[str, pa.Table]) -> bytes:
-    """A block of named tables, which `SavedBlocks.table` reads."""
-    return _packed({name: _serialized(table) for name, table in tables.items()})
+def pack_tables(tables: dict[str, pa.Table], files: Path | None = None) -> bytes:
+    """A block of named tables, which `SavedBlocks.table` reads.
+
+    What the folder `files` holds comes along, since a worker may not share the client's disk.
+    """
+    arrays = {name: _serialized(table) for name, table in tables.items()}
+    for file in filter(Path.is_file, files.rglob("*")) if files else ():
+        arrays[_FILES + file.relative_to(files or "").as_posix()] = np.fromfile(file, np.uint8)
+    return _packed(arrays)
 
 
 def _serialized(table: pa.Table) -> np.ndarray:
@@ -83,7 +91,7 @@ class SavedBlocks:
     def size(self) -> int:
         return sum(file.stat().st_size for file in self._folder.iterdir())
 
-    def has(self, position: int) -> bool:
+    def has(self, position: int | str) -> bool:
         """Whether the block is there and whole; the archive's checksums tell."""
         try:
             with zipfile.ZipFile(self._path(position)) as archive:
@@ -92,7 +100,27 @@ class SavedBlocks:
             return False
 
     def save(self, position: int, packed: bytes) -> None:
+        """Files that came with the block are put in this folder, before it counts as saved."""
+        with np.load(io.BytesIO(packed)) as block:
+            if files := [name for name in block if name.startswith(_FILES)]:
+                for name in files:
+                    path = self._folder / name.removeprefix(_FILES)
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    path.write_bytes(block[name].data)
+                packed = _packed({name: block[name] for name in block if name not in files})
         self._path(position).write_bytes(packed)
+
+    def save_seam(self, name: str, sums: np.ndarray) -> None:
+        np.savez(self._path(name), sums=sums)
+
+    def seam(self, name: str) -> np.ndarray | None:
+        if not self.has(name):
+            return None
+        with np.load(self._path(name)) as saved:
+            return saved["sums"]
+
+    def drop_seam(self, name: str) -> None:
+        self._path(name).unlink(missing_ok=True)
 
     def pixels(self, position: int, name: str, shape: tuple[int, ...], dtype: type) -> np.ndarray:
         size = int(np.prod(shape)) * np.dtype(dtype).itemsize
@@ -110,7 +138,7 @@ class SavedBlocks:
         regions = Regions(value, pixels, probability_sum, Corners(*parts[3:7]))
         return self.table(position, "features"), Fragments(regions, *parts[7:])
 
-    def _path(self, position: int) -> Path:
+    def _path(self, position: int | str) -> Path:
         return self._folder / f"{position}.npz"
 
 

@@ -4,7 +4,7 @@ import os
 import shutil
 import sqlite3
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,20 +14,19 @@ from pyogrio.errors import DataLayerError, DataSourceError
 from rasterio._err import CPLE_BaseError
 from rasterio.errors import RasterioError
 
-from geoaqua.core.blocks import Layer, token
+from geoaqua.core.blocks import token
 from geoaqua.core.errors import InputError, OutputError
 from geoaqua.core.files import check_space, writing_to
-from geoaqua.core.streaming import stream
 from geoaqua.products.assembly import RASTERS, assemble_polygons, assemble_raster, raster_layout
 from geoaqua.products.features import block_tasks, check_min_area
 from geoaqua.products.output_folder import OutputFolder
 from geoaqua.products.provenance import record_of
 from geoaqua.products.result import Result
+from geoaqua.products.resuming import Progress as Progress
+from geoaqua.products.resuming import save_blocks
 from geoaqua.products.saved_blocks import Contents, SavedBlocks, pack_block
 from geoaqua.products.vector_files import WRITERS, geopackage_layers
 from geoaqua.sources.naming import split_names
-
-Progress = Callable[[int, int], None]
 
 WRITE_FAILURES = (RasterioError, CPLE_BaseError, DataSourceError, DataLayerError, sqlite3.Error)
 _FORMAT_SYNONYMS = {"geopackage": "gpkg", "shapefile": "shp", "geoparquet": "parquet"}
@@ -78,7 +77,7 @@ def write(
     name = name or parts[0].legend.scene
     if Path(name).name != name or "\\" in name:
         raise InputError(f"name {name}: it becomes a file name, so it cannot hold a path.")
-    parts = [Result.of(dataset.assign_attrs(name=name)) for dataset in datasets]
+    parts = [part.named(name) for part in parts]
     kinds = ["classes"] * raster + ["probability"] * probability + parse_formats(formats)
     _check(parts, kinds)
     folder = Path(folder).expanduser()
@@ -205,36 +204,16 @@ def _run(
 def _compute_blocks(
     jobs: list[_Job], output: OutputFolder, progress: Progress | None
 ) -> list[SavedBlocks]:
-    layer: Layer = {}
-    stores, pending = [], []
+    blocks = []
     for job in jobs:
         name = token(
             job.key("gpkg"), job.contents, job.result.legend.scene, job.result.classes.chunks
         )
         tasks, _ = block_tasks(job.result, f"pack-{name}", pack_block, job.contents)
-        store = SavedBlocks(output.work / name)
-        layer |= tasks
-        stores.append(store)
-        for position, key in enumerate(tasks):
-            if not store.has(position):
-                pending.append((position / len(tasks), key, store, position))
-    # The models advance through the scene together, so that they share what has been read.
-    pending.sort(key=lambda entry: entry[0])
-    done = len(layer) - len(pending)
-
-    def save(index: int, packed: bytes) -> None:
-        nonlocal done
-        _, _, store, position = pending[index]
-        store.save(position, packed)
-        done += 1
-        if progress:
-            progress(done, len(layer))
-
-    if progress:
-        progress(done, len(layer))
+        blocks.append((tasks, SavedBlocks(output.work / name)))
     arrays = [array for job in jobs for array in job.result.arrays]
-    stream(layer, arrays, [entry[1] for entry in pending], save, scratch=output.drafts)
-    return stores
+    save_blocks(blocks, {}, arrays, progress, output.drafts)
+    return [store for _, store in blocks]
 
 
 def _draft_files(job: _Job, store: SavedBlocks, output: OutputFolder) -> dict[str, Any]:

@@ -1,0 +1,142 @@
+"""Feeds a graph to a dask.distributed cluster a few blocks at a time."""
+
+import queue
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError
+from typing import Any, ClassVar
+
+import dask
+from distributed import Client, Future, KilledWorker
+from distributed.client import ClosedClientError
+
+from geoaqua.core.blocks import Layer
+from geoaqua.core.errors import ClusterError, root_cause
+from geoaqua.core.graphs import INFERENCE, MODEL, first_needs, is_named
+from geoaqua.core.pace import Pace
+
+# The resource that marks a GPU worker. Tasks share one, so that copies overlap arithmetic.
+GPU = "GPU"
+TASKS_PER_GPU = 4
+_KEPT_MODELS = 8
+_POLL_SECONDS = 0.2
+_CENSUS_SECONDS = 2
+
+
+class Cluster:
+    """What we remember of a client's cluster: its workers, and the models that it holds."""
+
+    _known: ClassVar[dict[Client, "Cluster"]] = {}
+    _lock = threading.Lock()
+
+    def __init__(self) -> None:
+        self._models: dict[Any, Future] = {}
+        self._workers: dict[str, dict[str, Any]] = {}
+        self._counted = float("-inf")
+
+    @classmethod
+    def of(cls, client: Client) -> "Cluster":
+        """With a recent list of workers, since they come and go."""
+        with cls._lock:
+            for closed in [known for known in cls._known if known.status == "closed"]:
+                del cls._known[closed]
+            cluster = cls._known.setdefault(client, cls())
+            if time.monotonic() - cluster._counted > _CENSUS_SECONDS and client.status == "running":
+                cluster._workers = client.scheduler_info(n_workers=-1)["workers"]
+                cluster._counted = time.monotonic()
+        return cluster
+
+    @property
+    def blocks_ahead(self) -> int:
+        """Enough that each thread has its next block when it finishes one."""
+        return 2 * max(sum(worker["nthreads"] for worker in self._workers.values()), 1)
+
+    def submit(self, client: Client, tasks: Layer, keys: list[Any], on_gpu: bool) -> list[Future]:
+        """With `on_gpu`, networks go to GPU workers and the rest to the others, where there are."""
+        tasks = dict(tasks)
+        with self._lock:
+            # As tasks rather than scattered data, models outlive the workers that hold them.
+            for key in [key for key in tasks if is_named(key, MODEL)]:
+                model, kept = tasks.pop(key), self._models.pop(key, None)
+                if kept is None or kept.cancelled():
+                    kept = client.get({key: model}, key, sync=False)
+                self._models[key] = kept
+            for key in list(self._models)[:-_KEPT_MODELS]:
+                del self._models[key]
+        plain = [name for name, worker in self._workers.items() if GPU not in worker["resources"]]
+        placement = {}
+        if on_gpu and len(plain) < len(self._workers):
+            infers = {key: is_named(key, INFERENCE) for key in tasks}
+            placement = {
+                "resources": {k: {GPU: 1 / TASKS_PER_GPU} if infers[k] else {} for k in tasks}.get,
+                "workers": {key: [] if infers[key] else plain for key in tasks}.get,
+                "allow_other_workers": {key: not infers[key] for key in tasks}.get,
+            }
+        with dask.annotate(**placement):
+            futures: list[Future] = client.get(tasks, keys, sync=False)
+        return futures
+
+
+def stream_on_cluster(
+    client: Client,
+    graph: Layer,
+    keys: Sequence[Any],
+    consume: Callable[[int, Any], None],
+    pace: Pace,
+) -> None:
+    """See `stream`. When a worker is lost, only what unfinished blocks need is computed again."""
+    parts = first_needs(graph, keys)
+    # What each block takes from earlier ones, which is kept on the cluster until it is finished.
+    borrowed = [
+        {needed for task in part.values() for needed in task.dependencies} - part.keys()
+        for part in parts
+    ]
+    borrowers = Counter(key for some in borrowed for key in some)
+    models = [graph[key].value for key in graph if is_named(key, MODEL)]
+    on_gpu = not models or any(getattr(model, "may_use_gpu", True) for model in models)
+    lent: dict[Any, Future] = {}
+    running: dict[int, Future] = {}
+    finished: queue.SimpleQueue[int] = queue.SimpleQueue()
+
+    def submit(position: int) -> None:
+        shared = [key for key in parts[position] if key in borrowers]
+        running[position], *others = Cluster.of(client).submit(
+            client, parts[position], [keys[position], *shared], on_gpu
+        )
+        lent.update(zip(shared, others, strict=True))
+        running[position].add_done_callback(lambda _: finished.put(position))
+
+    submitted = 0
+    try:
+        with pace.turn(len(keys), Cluster.of(client).blocks_ahead) as finish:
+            while running or submitted < len(keys):
+                pace.check()
+                while submitted < len(keys) and len(running) < Cluster.of(client).blocks_ahead:
+                    submit(submitted)
+                    submitted += 1
+                try:
+                    position = finished.get(timeout=_POLL_SECONDS)
+                except queue.Empty:
+                    if client.status != "running":
+                        raise CancelledError("the connection closed") from None
+                    continue
+                consume(position, running.pop(position).result())
+                finish()
+                borrowers.subtract(borrowed[position])
+                for key in borrowed[position]:
+                    if not borrowers[key]:
+                        lent.pop(key, None)
+    except KilledWorker:
+        raise ClusterError(
+            "one block ended every worker that took it. Give the workers more memory, and run "
+            "this again to resume."
+        ) from None
+    except (CancelledError, ClosedClientError) as error:
+        raise ClusterError(
+            f"the cluster dropped the work ({root_cause(error)}). Run this again to resume."
+        ) from None
+    finally:  # A traceback would keep the futures, and so the work, alive.
+        running.clear()
+        lent.clear()
