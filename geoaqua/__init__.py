@@ -25,7 +25,14 @@ _HOMES = {
     "calibrate_rectangle": "camera.calibration",
     "open_frames": "sources.frames",
     "process_frames": "workflow.frames",
+    "hand_over": "workflow.handover",
+    "zone_statistics": "workflow.zones",
+    "sites": "workflow.zones",
+    "change": "workflow.change",
+    "process_scenes": "workflow.scene_batch",
+    "process_recordings": "workflow.frame_batch",
     "demo": "workflow.demo",
+    "label": "training.starting_masks",
     "train": "training.run",
     "evaluate": "training.evaluation",
 }
@@ -50,9 +57,16 @@ if TYPE_CHECKING:
     from geoaqua.stages.pixel import predict as predict
     from geoaqua.training.evaluation import evaluate as evaluate
     from geoaqua.training.run import train as train
+    from geoaqua.training.starting_masks import label as label
+    from geoaqua.workflow.change import change as change
     from geoaqua.workflow.demo import demo as demo
+    from geoaqua.workflow.frame_batch import process_recordings as process_recordings
     from geoaqua.workflow.frames import process_frames as process_frames
+    from geoaqua.workflow.handover import hand_over as hand_over
     from geoaqua.workflow.inspection import inspect as inspect
+    from geoaqua.workflow.zones import sites as sites
+    from geoaqua.workflow.zones import zone_statistics as zone_statistics
+    from geoaqua.workflow.scene_batch import process_scenes as process_scenes
 
 
 def __getattr__(name: str) -> Any:

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from geoaqua import __version__
+from geoaqua.cli.analyses import change, report, sites, zones
 from geoaqua.cli.calibrate import calibrate
 from geoaqua.cli.composite import composite
 from geoaqua.cli.demo import demo
@@ -13,6 +14,7 @@ from geoaqua.cli.display import print_error
 from geoaqua.cli.evaluate import evaluate
 from geoaqua.cli.frames import frames
 from geoaqua.cli.inspect import inspect
+from geoaqua.cli.label import label
 from geoaqua.cli.label_options import SeveralPaths
 from geoaqua.cli.models import models
 from geoaqua.cli.predict import predict
@@ -29,6 +31,9 @@ app = typer.Typer(
 )
 for command in (predict, frames, composite, vectorize, calibrate, inspect, models, demo):
     app.command()(command)
+app.command()(label)
+for analysis in (zones, sites, change, report):
+    app.command()(analysis)
 for labelled in (train, evaluate):
     app.command(cls=SeveralPaths)(labelled)
 

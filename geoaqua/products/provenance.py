@@ -40,6 +40,7 @@ def scene_record(attrs: dict[str, Any], grid: Grid) -> dict[str, Any]:
             "shape": grid.shape,
             "transform": grid.transform[:6],
             "crs": grid.crs.to_string() if grid.crs else None,
+            **({} if grid.crs else {"metres_per_unit": grid.unit_m}),
         },
         "versions": versions(),
     }

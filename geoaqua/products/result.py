@@ -36,6 +36,13 @@ class Legend:
     model: str
     scene: str
     acquired: str | None
+    # Classes such as sky and ship, which are in the raster but in no polygon or legend.
+    not_sea: tuple[str, ...] = ()
+
+    @property
+    def mapped(self) -> list[MapClass]:
+        """The background, and the classes that become polygons."""
+        return [entry for entry in self.classes if entry.name not in self.not_sea]
 
 
 @dataclass(frozen=True)
@@ -69,6 +76,7 @@ class Result:
             card["mlm:name"],
             str(attrs.get("name", "scene")),
             str(attrs["acquired"]) if attrs.get("acquired") else None,
+            tuple(card.get("not_sea", ())),
         )
         classes = dataset["classes"].transpose("y", "x")
         if classes.dtype != np.uint8:  # Masking with `where` makes it float.

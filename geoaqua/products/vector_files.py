@@ -46,7 +46,7 @@ class VectorLayer:
 
     @classmethod
     def of(cls, legend: Legend) -> Self:
-        return cls(legend.model, SCHEMA, legend.grid.crs, qgis_style(legend.classes))
+        return cls(legend.model, SCHEMA, legend.grid.crs, qgis_style(legend.mapped))
 
 
 def write_geopackage(path: Path, tables: Tables, layer: VectorLayer) -> None:

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -45,7 +46,13 @@ class Area:
             if box := _BOX.fullmatch(typed.replace(",", ".") if ";" in typed else typed):
                 given = box.groups()
         if isinstance(given, str | os.PathLike):
-            return cls._from_frame(_read_layer(os.fspath(given)), str(given))
+            file = os.fspath(given).partition("|layername=")[0]
+            if not file or not Path(file).expanduser().exists():
+                raise InputError(
+                    f"aoi {given}: neither a file nor four numbers. "
+                    "Give west,south,east,north in degrees."
+                )
+            return cls._from_frame(read_layer(os.fspath(given), "aoi", columns=[]), str(given))
         if hasattr(given, "crs"):
             return cls._from_frame(given, "the area of interest")
         try:
@@ -60,7 +67,7 @@ class Area:
             ) from None
         _check_degrees(bounds)
         return cls(
-            shapely.make_valid(given) if isinstance(given, shapely.Geometry) else _box(bounds),
+            shapely.make_valid(given) if isinstance(given, shapely.Geometry) else box_of(bounds),
             _LONLAT,
         )
 
@@ -87,7 +94,7 @@ class Area:
                 shapely.union_all(side) for side in (parts[is_east], parts[~is_east]) if len(side)
             ]
         bounds = [to_lonlat.transform_bounds(*side.bounds) for side in sides]
-        return [part.bounds for box in bounds for part in shapely.get_parts(_box(box))]
+        return [part.bounds for box in bounds for part in shapely.get_parts(box_of(box))]
 
     def in_pixels(self, grid: Grid, label: str) -> shapely.Geometry:
         """The part of the area that lies on the grid, in columns and rows."""
@@ -97,7 +104,9 @@ class Area:
         x, y = grid.to_map(np.array([-1, width + 1] * 2), np.repeat([-1, height + 1], 2))
         # Cut to the scene first: a whole country may not fit the scene's projection.
         to_area = pyproj.Transformer.from_crs(grid.crs, self.crs, always_xy=True)
-        around = _box(to_area.transform_bounds(x.min(), y.min(), x.max(), y.max(), densify_pts=51))
+        around = box_of(
+            to_area.transform_bounds(x.min(), y.min(), x.max(), y.max(), densify_pts=51)
+        )
         near = shapely.segmentize(self.outline & around, around.length / 1000)
         to_map = pyproj.Transformer.from_crs(self.crs, grid.crs, always_xy=True).transform
         moved = shapely.transform(
@@ -137,34 +146,31 @@ class Area:
         return clipped.assign_coords(inside(scene.coords))
 
 
-def _read_layer(given: str) -> Any:
-    """The only layer of polygons, the one called aoi, or the one named as QGIS does."""
+def read_layer(given: str, role: str, **options: Any) -> Any:
+    """The only layer of polygons, the one called `role`, or the one named as QGIS does."""
     import geopandas
     import pyogrio
     from pyogrio.errors import DataLayerError, DataSourceError
 
     file, _, chosen = given.partition("|layername=")
     path = Path(file).expanduser()
-    if not file or not path.exists():
-        raise InputError(
-            f"aoi {given}: neither a file nor four numbers. Give west,south,east,north in degrees."
-        )
     try:
         if path.suffix.lower() == ".parquet":
             return geopandas.read_parquet(path)
-        with plain_path(path) as plain:
+        # GDAL warns of ring order and other things that are repaired later.
+        with warnings.catch_warnings(action="ignore"), plain_path(path) as plain:
             kinds = {name: kind for name, kind in pyogrio.list_layers(plain) if kind}
             names = [
                 name for name, kind in kinds.items() if not re.search("Point|Line", kind)
             ] or list(kinds)
-            matching = [name for name in names if name.lower() == (chosen.lower() or "aoi")]
+            matching = [name for name in names if name.lower() == (chosen.lower() or role)]
             if len(candidates := matching if matching or chosen else names) == 1:
-                return pyogrio.read_dataframe(plain, candidates[0], columns=[], on_invalid="fix")
+                return pyogrio.read_dataframe(plain, candidates[0], on_invalid="fix", **options)
     except (DataSourceError, DataLayerError, ValueError) as error:
         cause = root_cause(error).partition(";")[0]
         raise InputError(f"{path}: not a vector file that GDAL reads ({cause}).") from error
     raise InputError(
-        f"{path}: cannot tell which layer is the area ({', '.join(names) or 'none has shapes'}). "
+        f"{path}: cannot tell which layer is meant ({', '.join(names) or 'none has shapes'}). "
         f'Give "{path.name}|layername=NAME".'
     )
 
@@ -179,7 +185,7 @@ def _check_degrees(box: Sequence[float]) -> None:
         )
 
 
-def _box(bounds: Sequence[float]) -> shapely.Geometry:
+def box_of(bounds: Sequence[float]) -> shapely.Geometry:
     west, south, east, north = bounds
     if west <= east:
         return shapely.box(west, south, east, north)

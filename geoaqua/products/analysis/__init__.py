@@ -1,0 +1,1 @@
+"""Tables and layers made from finished maps: zones, sites and change."""

@@ -1,0 +1,140 @@
+"""Which farms are new, removed or persisting between two runs."""
+
+from datetime import date
+
+import numpy as np
+import pandas as pd
+import shapely
+
+from geoaqua.core.errors import InputError
+from geoaqua.products.analysis.inventory import Inventory
+from geoaqua.products.ground import linked_groups
+from geoaqua.products.holdings import Holding, days
+
+NEW, REMOVED, PERSISTING, UNSEEN = CHANGES = "new", "removed", "persisting", "unseen"
+# Between the middles of two periods, whatever their years; and between their lengths.
+SEASON_DAYS = 45
+_LENGTH_DAYS = 92
+_YEAR = 365.25
+# Of a farm's area. A little over half, so that rounding never decides an exact half.
+_MOST = 0.501
+
+
+def check_comparable(
+    before: Inventory, after: Inventory, *, any_model: bool, any_season: bool
+) -> list[str]:
+    """Refuses runs whose difference would not be change. Returns what was allowed all the same."""
+    both = f"{before.label} and {after.label}"
+    first, second = shapely.STRtree(after.edges).query(before.edges, "intersects")
+    shared = shapely.area(shapely.intersection(before.edges[first], after.edges[second])) > 0
+    pairs = [
+        (before.scenes[i], after.scenes[j])
+        for i, j in zip(first[shared], second[shared], strict=True)
+    ]
+    if not pairs:
+        raise InputError(f"{both}: have no ground in common. Give two runs of the same place.")
+    if any(one.folder.samefile(other.folder) and one.name == other.name for one, other in pairs):
+        raise InputError(f"{both}: hold the same scene. Give each run's folder or NAME.gpkg.")
+    notes = []
+    for is_allowed, option, check in (
+        (any_model, "--any-model", _model_difference),
+        (any_season, "--any-season", _season_difference),
+    ):
+        if difference := next(filter(None, (check(*pair) for pair in pairs)), None):
+            if not is_allowed:
+                raise InputError(f"{both}: {difference}. To compare them anyway, give {option}.")
+            notes.append(f"{difference[0].upper()}{difference[1:]}.")
+    for one, other in pairs:
+        if (earlier := _period(one)) and (later := _period(other)) and earlier[0] > later[1]:
+            raise InputError(f"{both}: the first is the later one. Give the earlier run first.")
+    return notes
+
+
+def compare(before: Inventory, after: Inventory, drift: float) -> pd.DataFrame:
+    """A row for each farm of `after`, and for each that only `before` has. `drift` is in pixels.
+
+    `change_m2` is what a farm adds to the total. It is 0 where hidden ground could explain it.
+    """
+    reach = drift * max(before.pixel, after.pixel)
+    old, new = before.farms(with_small=True), after.farms(with_small=True)
+    farms = pd.concat([old, new], ignore_index=True)
+    is_after = np.arange(len(farms)) >= len(old)
+    shapes = farms["geometry"].to_numpy()
+    first, second = _matches(shapes[~is_after], shapes[is_after], reach)
+    # Farms that split or merged are one group.
+    group = linked_groups(len(farms), first, second + len(old))
+
+    def over_group(values: np.ndarray) -> np.ndarray:
+        return np.bincount(group, values)[group]
+
+    is_seen = np.append(after.sees(shapes[~is_after], reach), before.sees(shapes[is_after], reach))
+    area = farms["area_m2"].to_numpy()
+    earlier, later = over_group(area * ~is_after), over_group(area * is_after)
+    persists = (earlier > 0) & (later > 0)
+    farms["change"] = np.select([persists, ~is_seen, is_after], [PERSISTING, UNSEEN, NEW], REMOVED)
+    gain = (later - earlier) * area / np.where(is_after, later, earlier)
+    farms["change_m2"] = np.where(over_group(~is_seen) > 0, 0, gain)
+
+    is_listed = (is_after | ~persists) & (over_group(~farms["is_small"].to_numpy(bool)) > 0)
+    columns = ["change", "class", "area_m2", "change_m2", "confidence", "scene", "acquired"]
+    return farms.loc[is_listed, [*columns, "geometry"]].reset_index(drop=True)
+
+
+def _matches(old: np.ndarray, new: np.ndarray, reach: float) -> tuple[np.ndarray, np.ndarray]:
+    """The pairs in which most of either farm lies within `reach` of the other, along each axis."""
+    old_boxes, new_boxes = (shapely.bounds(shapes).reshape(-1, 4) for shapes in (old, new))
+    around = shapely.box(*(old_boxes + np.array([-1, -1, 1, 1]) * reach).T)
+    first, second = shapely.STRtree(new).query(around)
+    old_areas, new_areas = shapely.area(old)[first], shapely.area(new)[second]
+
+    # Most pairs fill so much of their joint box that they must overlap, which spares the geometry.
+    one, other = old_boxes[first], new_boxes[second]
+    moved = one + np.tile((other[:, :2] - one[:, :2]).clip(-reach, reach), 2)
+    sides = np.maximum(moved[:, 2:], other[:, 2:]) - np.minimum(moved[:, :2], other[:, :2])
+    overlap = old_areas + new_areas - sides.prod(axis=1)
+    is_match = overlap > _MOST * np.minimum(old_areas, new_areas)
+
+    unsure = np.flatnonzero(~is_match)
+    unsure = unsure[shapely.dwithin(old[first[unsure]], new[second[unsure]], 1.5 * reach)]
+    for (shapes, own), (others, theirs), areas in (
+        ((old, first), (new, second), new_areas),
+        ((new, second), (old, first), old_areas),
+    ):
+        needed, index = np.unique(own[unsure], return_inverse=True)
+        grown = shapely.buffer(shapes[needed], reach, join_style="mitre")[index]
+        covered = shapely.area(shapely.intersection(grown, others[theirs[unsure]]))
+        is_match[unsure] = covered > _MOST * areas[unsure]
+        unsure = unsure[~is_match[unsure]]
+    return first[is_match], second[is_match]
+
+
+def _model_difference(one: Holding, other: Holding) -> str | None:
+    # A function has no weights to hash, so its card stands for it.
+    old, new = ((s.key, s.models[0]["sha256"] or s.models[0]["card"]) for s in (one, other))
+    if old == new:
+        return None
+    which = f"two versions of {one.key}" if one.key == other.key else f"{one.key} and {other.key}"
+    return f"they were mapped by different models ({which}), whose differences pass for change"
+
+
+def _season_difference(one: Holding, other: Holding) -> str | None:
+    earlier, later = _period(one), _period(other)
+    if not earlier or not later:
+        return f"{(other if earlier else one).name} has no date, so the seasons may differ"
+    apart = (sum(later) - sum(earlier)) / 2 % _YEAR
+    lengths = abs(np.ptp(later) - np.ptp(earlier))
+    if min(apart, _YEAR - apart) <= SEASON_DAYS and lengths <= _LENGTH_DAYS:
+        return None
+    return (
+        f"they are of different seasons ({days(one.acquired)} and {days(other.acquired)}), "
+        "so a harvested raft passes for a removed farm"
+    )
+
+
+def _period(scene: Holding) -> tuple[int, int] | None:
+    """The first and last day, as ordinals."""
+    try:
+        ends = [date.fromisoformat(part[:10]) for part in (scene.acquired or "").split("/")]
+    except ValueError:
+        return None
+    return ends[0].toordinal(), ends[-1].toordinal()
