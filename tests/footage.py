@@ -96,3 +96,14 @@ def foam_model(name="foam", classes=("sea", "whitecap"), **card):
     return geoaqua.Model.from_function(
         lambda windows: 20 * (windows[:, :1] - 0.6), name=name, classes=classes, **card
     )
+
+
+def sea_model(name="whitecap", **card):
+    """Takes frames whole: what is red is a ship, and what else is bright is foam."""
+
+    def logits(frames):
+        red, green = frames[:, 0], frames[:, 1]
+        return np.stack([0 * red, 20 * (green - 0.6), 60 * (red - green - 0.2)], axis=1)
+
+    card = {"classes": ["sea", "whitecap", "ship"], "not_sea": ["ship"], "feed": "whole"} | card
+    return geoaqua.Model.from_function(logits, name=name, bands=["red", "green", "blue"], **card)

@@ -62,7 +62,9 @@ class Camera(BaseModel):
     water_level: float | dict[datetime, float] | Path | None = Field(
         default=None, union_mode="left_to_right"
     )
+    min_range: Annotated[float, Field(ge=0)] | None = None
     max_range: Positive | None = None
+    mask: Path | None = None
     # Keys for the frames whose file or folder bears the name, over the keys above.
     cameras: dict[str, "Camera"] = {}
 
@@ -121,7 +123,7 @@ class Camera(BaseModel):
         if self.z <= level:
             raise InputError(f"camera: at {self.z:g} m it is not above the water at {level:g} m.")
         pose = self.tilt, self.swing or 0.0, self.true_azimuth, self.z - level
-        return View(lens, *pose, level, place, self.max_range)
+        return View(lens, *pose, level, place, self.max_range, self.min_range)
 
     def lens(self, size: tuple[int, int], tagged: Lens | None = None) -> Lens | None:
         """The lens for frames of this size; `tagged` fills in what the camera does not say."""
@@ -198,12 +200,13 @@ class Camera(BaseModel):
         return None
 
     def _beside(self, folder: Path) -> "Camera":
-        """With tide files found from the folder of the camera file."""
+        """With tide files and masks found from the folder of the camera file."""
         changes: dict[str, Any] = {
             "cameras": {name: camera._beside(folder) for name, camera in self.cameras.items()}
         }
-        if isinstance(self.water_level, Path):
-            changes["water_level"] = (folder / self.water_level.expanduser()).absolute()
+        for key in ("water_level", "mask"):
+            if isinstance(path := getattr(self, key), Path):
+                changes[key] = (folder / path.expanduser()).absolute()
         return self.model_copy(update=changes)
 
     @model_validator(mode="before")
@@ -242,6 +245,8 @@ class Camera(BaseModel):
         for keys in _ALTERNATIVES:
             if len(given := [key for key in keys if getattr(self, key) is not None]) > 1:
                 raise ValueError(f"give only one of {' and '.join(given)}")
+        if (self.min_range or 0) >= (self.max_range or np.inf):
+            raise ValueError("min_range must be less than max_range")
         place = self.place
         if place and place.crs and not (abs(place.lonlat[1]) <= 90 and abs(place.lonlat[0]) <= 360):
             raise ValueError(f"position is not in {self.crs}; give x or longitude first")

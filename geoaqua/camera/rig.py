@@ -14,6 +14,7 @@ from geoaqua.camera.attitude import camera_angles, camera_axes, ship_axes
 from geoaqua.camera.camera import Camera
 from geoaqua.camera.lens import Lens
 from geoaqua.camera.logs import read_tide, read_track
+from geoaqua.camera.mask import Mask
 from geoaqua.camera.place import GEOD, WGS84, crs_around, is_projected
 from geoaqua.camera.track import Track, clock_seconds
 from geoaqua.core.errors import InputError
@@ -33,6 +34,7 @@ class Poses:
 
     The columns are camera, lens, lon, lat, x, y, height (above the water), water_level, azimuth,
     tilt, swing, max_range, horizon (whether to look for it) and from_course (of the azimuth).
+    Only where a camera has them are there min_range and pixel_mask.
     """
 
     table: pd.DataFrame
@@ -117,8 +119,16 @@ class Rig:
                 f"camera: at {camera.z:g} m it is not above the water at {level[0]:g} m. "
                 "Give both on one datum."
             )
+        lenses = _lenses(camera, rows, track)
+        has_ranges = any(lenses) and np.isfinite(height).any()
+        if camera.min_range and not (has_ranges and (horizon or np.isfinite(pose["tilt"]).any())):
+            raise InputError(
+                "camera: min_range needs a lens and a height, to tell how far the sea is. "
+                "Give them, or leave the pixels out with a mask."
+            )
         return {
-            "lens": _lenses(camera, rows, track),
+            **_limits(camera, rows),
+            "lens": lenses,
             **{name: pose[name] for name in ("lon", "lat", "azimuth", "tilt", "swing")},
             "x": np.nan,
             "y": np.nan,
@@ -205,6 +215,16 @@ def _move_with_ship(
             pose["lon"], pose["lat"], bearing, np.hypot(right, ahead)
         )
     return from_course
+
+
+def _limits(camera: Camera, rows: pd.DataFrame) -> dict[str, Any]:
+    limits: dict[str, Any] = {"min_range": camera.min_range} if camera.min_range else {}
+    if camera.mask:
+        limits["pixel_mask"] = mask = Mask.load(camera.mask.expanduser())
+        for size in set(zip(rows["width"], rows["height_px"], strict=True)):
+            if all(size):  # A file that cannot be opened has none.
+                mask.check_fits(size)
+    return limits
 
 
 def _lenses(camera: Camera, rows: pd.DataFrame, track: Track | None) -> list[Lens | None]:

@@ -39,6 +39,7 @@ class View:
     water_level: float = 0.0
     place: Place | None = None
     max_range: float | None = None
+    min_range: float | None = None
 
     @cached_property
     def axes(self) -> np.ndarray:
@@ -83,7 +84,11 @@ class View:
         """True for the pixels that show sea within range."""
         width, height = self.lens.size
         down = -self.axes[:, 2].astype(np.float32)
-        margin = _coarse_directions(self.lens) @ down - np.float32(np.sin(self._least_depression))
+        depression = _coarse_directions(self.lens) @ down  # its sine
+        margin = depression - np.float32(np.sin(self._least_depression))
+        if self.min_range and self.height:
+            steepest = np.float32(self.height / np.hypot(self.height, self.min_range))
+            margin = np.minimum(margin, steepest - depression)
         is_inside = margin > 0
         mask = is_inside[1:-1, :1].repeat(_CELL, axis=0)[:height].repeat(width, axis=1)
         # Only the rows of cells that the outline crosses need interpolating.

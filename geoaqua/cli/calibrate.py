@@ -4,7 +4,6 @@ from typing import Annotated, Any
 
 import typer
 
-from geoaqua.cli.frames import Crs
 from geoaqua.core.errors import InputError, OutputError
 
 
@@ -31,7 +30,9 @@ def calibrate(
         Path | None, typer.Option(metavar="FILE", help="A photo or video, for its size and lens.")
     ] = None,
     size: Annotated[str | None, typer.Option(metavar="WxH", help="Or the size: 1920x1080.")] = None,
-    crs: Crs = None,
+    crs: Annotated[
+        str | None, typer.Option(metavar="EPSG:N", help="That of the points' positions.")
+    ] = None,
     water_level: Annotated[
         float | None, typer.Option(metavar="METRES", help="The z of points that have none.")
     ] = None,

@@ -1,7 +1,7 @@
 """What the commands print: progress, results and errors."""
 
 import sys
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -10,7 +10,12 @@ import typer
 from geoaqua.core.errors import GeoaquaError
 
 if TYPE_CHECKING:
+    from rich.progress import Progress
+
     from geoaqua.products.writer import Written
+
+_FITS_A_SCREEN = 5  # inputs
+_ALWAYS_LISTED = 4  # Of more classes than this, such as forces, only those found are named.
 
 
 def print_error(error: object) -> None:
@@ -19,7 +24,14 @@ def print_error(error: object) -> None:
 
 @contextmanager
 def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
-    """Yields a function of (done, total). It draws on a terminal only."""
+    """Yields a function of (done, total)."""
+    with progress_bars() as bars:
+        task = bars.add_task(label, total=None)
+        yield lambda done, total: bars.update(task, completed=done, total=total)
+
+
+def progress_bars() -> "Progress":
+    """They draw on a terminal only."""
     from rich import progress
     from rich.console import Console
 
@@ -31,18 +43,18 @@ def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
         progress.TaskProgressColumn(),
         progress.TimeRemainingColumn(),
     )
-    with progress.Progress(
+    return progress.Progress(
         *columns, console=console, transient=True, disable=not console.is_terminal
-    ) as bar:
-        task = bar.add_task(label, total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
+    )
 
 
 def print_written(name: str, written: "Written") -> None:
     for model, classes in written.totals.items():
         found = [
             f"{total['polygons']:,} {kind} ({total['area_m2'] / 10_000:,.2f} ha)"
+            + (f", {total['fraction']:.2%} of the sea" if "fraction" in total else "")
             for kind, total in classes.items()
+            if total["polygons"] or len(classes) <= _ALWAYS_LISTED
         ]
         typer.echo(f"{name}, {model}: {', '.join(found) or 'done'}")
     for verb, paths in (
@@ -56,16 +68,21 @@ def print_written(name: str, written: "Written") -> None:
 
 def for_each_input(names: Collection[str], work: Callable[[str], None]) -> None:
     """A bad input does not stop the others, but it sets the exit status."""
-    failed = []
+    failed = {}
     for name in names:
         try:
             work(name)
         except GeoaquaError as error:
             print_error(error)
-            failed.append(name)
+            failed[name] = str(error)
+    exit_with_failures(failed, len(names))
+
+
+def exit_with_failures(failed: Mapping[str, str], count: int) -> None:
+    """Lists them again at the end, since their messages may have scrolled by hours ago."""
+    if failed and count > 1:
+        typer.echo(f"{len(failed)} of {count} inputs failed: {', '.join(failed)}", err=True)
+    for message in failed.values() if count > _FITS_A_SCREEN else ():
+        typer.echo(f"  {message}", err=True)
     if failed:
-        if len(names) > 1:
-            typer.echo(
-                f"{len(failed)} of {len(names)} inputs failed: {', '.join(failed)}", err=True
-            )
         raise typer.Exit(1)

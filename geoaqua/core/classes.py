@@ -5,6 +5,8 @@ from pydantic import BaseModel, ConfigDict, Field
 BACKGROUND = 0
 CLOUD = 254
 NO_DATA = 255
+# The name of the class that is foam, and of the shipped model that finds it.
+WHITECAP = "whitecap"
 
 # Warm and light colours, which stand out against water.
 _PALETTE = ["FF4D4D", "FFD21F", "4DE3FF", "FF7AE0", "8CFF66", "FF9A2E", "B48CFF", "FFFFFF"]

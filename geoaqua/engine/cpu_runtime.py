@@ -6,8 +6,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 
 import numpy as np
-from dask.system import CPU_COUNT
 
+from geoaqua.engine.device import core_count
 from geoaqua.engine.runtime import (
     Window,
     all_of,
@@ -46,7 +46,7 @@ class CpuRuntime:
 
         for window in windows:
             running.append((window, _pool().submit(self._weighted, region, window)))
-            if len(running) > 2 * CPU_COUNT:
+            if len(running) > 2 * core_count():
                 add_oldest()
         while running:
             add_oldest()
@@ -70,4 +70,4 @@ class CpuRuntime:
 
 @cache
 def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(CPU_COUNT, thread_name_prefix="geoaqua-window")
+    return ThreadPoolExecutor(core_count(), thread_name_prefix="geoaqua-window")

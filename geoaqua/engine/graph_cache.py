@@ -1,17 +1,14 @@
 """Exported graphs on disk, so that a stored model needs torch only the first time."""
 
 import hashlib
-import os
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 
-import platformdirs
-
 from geoaqua import networks
 from geoaqua.core.blocks import token
 from geoaqua.core.errors import OutputError
-from geoaqua.core.files import atomic_path
+from geoaqua.core.files import atomic_path, cache_folder
 from geoaqua.models.model import Model
 
 _BUILDERS = ("torch", "timm", "segmentation-models-pytorch", "onnxruntime")
@@ -41,5 +38,4 @@ def exported_graph(model: Model, window: int) -> bytes:
 def _path(model: Model, window: int) -> Path:
     code = [file.read_bytes() for file in sorted(Path(networks.__file__).parent.rglob("*.py"))]
     key = token(model.identity, window, code, [version(package) for package in _BUILDERS])
-    folder = os.environ.get("GEOAQUA_CACHE") or platformdirs.user_cache_dir("geoaqua")
-    return Path(folder) / "graphs" / f"{key}.graph"
+    return cache_folder() / "graphs" / f"{key}.graph"

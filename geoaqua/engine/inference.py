@@ -13,6 +13,7 @@ from dask.task_spec import DataNode, List, Task, TaskRef
 from geoaqua.core.blocks import Blocks, Layer, Pieces, paste, token
 from geoaqua.core.classes import NO_DATA
 from geoaqua.core.errors import InputError
+from geoaqua.core.graphs import INFERENCE, MODEL
 from geoaqua.engine.runner import Runner
 from geoaqua.engine.runtime import Window
 
@@ -29,13 +30,13 @@ def segment(
     name = token(names, runner.identity, windows, runner.device, block)
     row_runs, column_runs = (windows.runs(*axis) for axis in zip(shape, block, strict=True))
     shares = Blocks(
-        f"infer-{name}",
+        INFERENCE + name,
         [(run[0], min(run[-1] + windows.size, shape[0])) for run in row_runs],
         [(run[0], min(run[-1] + windows.size, shape[1])) for run in column_runs],
     )
     sources = [None if band is None else Blocks.of(band) for band in bands]
     # One key for the model, so that a cluster sends it to each worker once.
-    runner_key = f"runner-{name}"
+    runner_key = MODEL + runner.name
     layer: Layer = {runner_key: DataNode(runner_key, runner)}
     for (i, j), rows, columns in shares:
         pieces = List(*(source and source.pieces(layer, rows, columns) for source in sources))

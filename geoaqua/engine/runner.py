@@ -5,6 +5,7 @@ import threading
 from dataclasses import dataclass, field
 from functools import lru_cache
 
+from geoaqua.core.blocks import token
 from geoaqua.engine.cpu_runtime import CpuRuntime
 from geoaqua.engine.device import parse_device, resolve_device
 from geoaqua.engine.graph_cache import exported_graph
@@ -37,6 +38,16 @@ class Runner:
         exports = model.module is None or window_count >= _WINDOWS_THAT_REPAY_EXPORT
         return cls(model, model.identity, windows, parse_device(device), exports, feed)
 
+    @property
+    def name(self) -> str:
+        """The same for equal runners, in every process."""
+        return token(self.identity, self.windows, self.device, self.exports, self.feed)
+
+    @property
+    def may_use_gpu(self) -> bool:
+        is_for_cpu = self.model.function is not None or (self.model.graph and self.device == "auto")
+        return self.device != "cpu" and not is_for_cpu
+
     def runtime(self) -> Runtime:
         with _LOADING:
             return _load(self)
@@ -53,7 +64,7 @@ def _choose(runner: Runner) -> Runtime:
     model, windows, device = runner.model, runner.windows, runner.device
     if model.function is not None:
         return CpuRuntime("NumPy", model.function, model.card, windows)
-    device = "cpu" if device == "auto" and model.graph else resolve_device(device)
+    device = resolve_device(device) if runner.may_use_gpu else "cpu"
     if device == "cpu" and runner.exports and (runtime := _graph_runtime(model, windows)):
         return runtime
     from geoaqua.engine.torch_runtime import TorchRuntime

@@ -3,7 +3,15 @@
 from collections.abc import Collection
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    PositiveFloat,
+    field_validator,
+    model_validator,
+)
 
 from geoaqua.core.bands import band_name
 from geoaqua.core.classes import CLOUD, MapClass
@@ -64,6 +72,8 @@ class ModelCard(BaseModel):
     not_sea: list[str] = _rare([])
     # With "beaufort", a tile model's classes are forces, and it is shown crops of the sea.
     scale: Literal["beaufort"] | None = _rare(None)
+    # Their width and height, in heights of the frame. By default the sea-state paper's.
+    crop: tuple[PositiveFloat, PositiveFloat] | None = _rare(None)
     # Coefficients for what is known of a tile besides its pixels.
     evidence: dict[str, list[float]] = _rare({})
 

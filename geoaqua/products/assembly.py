@@ -32,7 +32,7 @@ def raster_layout(result: Result, kind: str) -> RasterLayout:
         names = [entry.name for entry in legend.classes]
         scale = 1 / PROBABILITY_STEPS
         return RasterLayout(legend.grid, np.uint16, names, PROBABILITY_NO_DATA, scale, tags=tags)
-    palette = {entry.value: (*entry.rgb, 255) for entry in legend.classes[1:]}
+    palette = {entry.value: (*entry.rgb, 255) for entry in legend.mapped[1:]}
     palette[CLOUD] = (*CLOUD_COLOUR, 255)
     return RasterLayout(legend.grid, np.uint8, ["class"], NO_DATA, palette=palette, tags=tags)
 
@@ -49,14 +49,17 @@ def assemble_raster(path: Path, kind: str, result: Result, saved: SavedBlocks) -
     check_space(path.parent, layout.size + saved.size)
     write_cog(path, layout, blocks())
     if kind == "classes":
-        path.with_suffix(".qml").write_text(qgis_style(result.legend.classes), "utf-8")
+        path.with_suffix(".qml").write_text(qgis_style(result.legend.mapped), "utf-8")
 
 
 def assemble_polygons(
     path: Path, kind: str, result: Result, saved: SavedBlocks, min_area: float
 ) -> dict[str, dict[str, float]]:
-    """Returns the number of `polygons` and their `area_m2` for each class."""
-    totals = {entry.name: {"polygons": 0, "area_m2": 0.0} for entry in result.legend.classes[1:]}
+    """Returns the number of `polygons` and their `area_m2` for each class.
+
+    Where the model tells the sea from what is not, each has its `fraction` of the sea as well.
+    """
+    totals = {entry.name: {"polygons": 0, "area_m2": 0.0} for entry in result.legend.mapped[1:]}
 
     def counted() -> Iterator[pa.Table]:
         blocks = map(saved.features, range(result.classes.npartitions))
@@ -69,4 +72,9 @@ def assemble_polygons(
             yield table
 
     WRITERS[kind](path, counted(), VectorLayer.of(result.legend))
+    if result.legend.not_sea:
+        counts = np.sum([saved.counts(at) for at in range(result.classes.npartitions)], axis=0)
+        sea = sum(counts[entry.value] for entry in result.legend.mapped)
+        for entry in result.legend.mapped[1:] if sea else ():
+            totals[entry.name]["fraction"] = float(counts[entry.value] / sea)
     return totals

@@ -5,11 +5,12 @@ from pathlib import Path
 from typing import TextIO
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyproj
 from PIL import Image
 
-from geoaqua.core.classes import NO_DATA, MapClass
+from geoaqua.core.classes import MapClass
 from geoaqua.core.files import atomic_path
 from geoaqua.core.times import iso
 from geoaqua.products.frame_tables import POLYGON_SCHEMA, POSE_SCHEMA, TRACK
@@ -23,9 +24,23 @@ def write_rows(file: TextIO, table: pa.Table) -> None:
     times = rows["time"].to_numpy("M8[ms]")
     # A video without a clock still has times, from its start.
     rows["time"] = np.where(np.isnat(times), rows["seconds"].to_numpy(object), iso(times))
-    # A spreadsheet would run a name that starts like a formula.
-    rows["file"] = rows["file"].str.replace(r"^([-=+@])", r"./\1", regex=True)
+    for name in (field.name for field in table.schema if field.type == pa.string()):
+        rows[name] = as_text_cells(rows[name])
     rows.to_csv(file, index=False, header=file.tell() == 0, lineterminator="\n")
+
+
+def read_rows(path: Path, fields: Sequence[tuple[str, pa.DataType]]) -> pd.DataFrame:
+    """A file that `write_rows` wrote."""
+    text = {name: str for name, kind in fields if kind == pa.string()}
+    rows = pd.read_csv(path, dtype=text | {"time": str}, keep_default_na=False, na_values=[""])
+    times = rows["time"].where(rows["time"].str.endswith("Z", na=False))
+    rows = rows.assign(time=pd.to_datetime(times, utc=True, format="ISO8601"))
+    return rows.fillna({"camera": "", "missing": ""})
+
+
+def as_text_cells(cells: pd.Series) -> pd.Series:
+    """A spreadsheet would run a name that starts like a formula."""
+    return cells.str.replace(r"^([-=+@])", r"./\1", regex=True)
 
 
 def write_layer(
@@ -50,13 +65,11 @@ def write_layer(
     WRITERS[kind](path, (table.select(schema.names) for table in tables), layer)
 
 
-def write_mask(
-    path: Path, values: np.ndarray, sea: np.ndarray, classes: Sequence[MapClass]
-) -> None:
+def write_mask(path: Path, values: np.ndarray, classes: Sequence[MapClass]) -> None:
     """A PNG of class numbers with a palette, and no data where the sea does not count."""
     colours = np.full((256, 3), 128, np.uint8)
     colours[: len(classes)] = [(0, 0, 0), *(entry.rgb for entry in classes[1:])]
-    picture = Image.fromarray(np.where(sea, values, np.uint8(NO_DATA)))
+    picture = Image.fromarray(values)
     picture.putpalette(colours.tobytes())
     with atomic_path(path) as draft:
         picture.save(draft, compress_level=1)

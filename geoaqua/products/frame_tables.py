@@ -13,14 +13,17 @@ import pyarrow as pa
 import shapely
 
 from geoaqua.camera.view import View
-from geoaqua.core.classes import MapClass
+from geoaqua.core.classes import WHITECAP, MapClass
+from geoaqua.core.errors import InputError
 from geoaqua.core.times import iso
 from geoaqua.products.features import SCHEMA
 from geoaqua.products.measures import rectangle_measures
-from geoaqua.products.patches import Patches, on_map
+from geoaqua.products.patches import Extent, Patches, on_map
+from geoaqua.products.tile_columns import TileColumns
+from geoaqua.products.time_means import running_mean
 
 # The names of tables. A model's polygons go by the model's name.
-ROWS, FOOTPRINTS, TRACK = "-rows", "footprints", "track"
+ROWS, PICTURES, FOOTPRINTS, TRACK = "-rows", "-pictures", "footprints", "track"
 
 _MOMENT = pa.timestamp("ms", "UTC")
 # QGIS's time slider shows a feature from `time` until `until`.
@@ -47,7 +50,7 @@ _NEEDS = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass
 class Finding:
     """What one frame showed."""
 
@@ -55,17 +58,26 @@ class Finding:
     view: View | None = None
     footprint: shapely.Polygon | None = None
     patches: dict[str, Patches] = field(default_factory=dict)  # by model
+    seas: dict[str, Extent] = field(default_factory=dict)  # what each model's fractions are of
+    picture: bytes | None = None
 
 
 @dataclass(frozen=True)
 class FrameTables:
     name: str
-    classes: dict[str, list[MapClass]]  # by model
+    classes: dict[str, list[MapClass]]  # by model: its background, and those that are mapped
     crs: str | None
     # If no frame has a place, shapes are kept in metres from the camera instead.
     is_placed: bool
     min_area: float
     lists_maps: bool
+    tiles: tuple[TileColumns, ...] = ()
+
+    def __post_init__(self) -> None:
+        if twice := [
+            name for name, count in Counter(n for n, _ in self.row_fields).items() if count > 1
+        ]:
+            raise InputError(f"model {twice[0]}: the table has a column of that name. Rename it.")
 
     @cached_property
     def prefixes(self) -> dict[str, list[str]]:
@@ -73,7 +85,10 @@ class FrameTables:
         names = {model: [entry.name for entry in own[1:]] for model, own in self.classes.items()}
         uses = Counter(["sea", *(name for own in names.values() for name in own)])
         return {
-            model: [name if uses[name] == 1 else f"{model}_{name}" for name in own]
+            model: [
+                name if uses[name] == 1 or model == name == WHITECAP else f"{model}_{name}"
+                for name in own
+            ]
             for model, own in names.items()
         }
 
@@ -88,7 +103,31 @@ class FrameTables:
         for name, shapes in ((FOOTPRINTS, footprints), (TRACK, points)):
             layer = rows.append_column("geometry", pa.array(shapely.to_wkb(shapes), pa.binary()))
             tables[name] = layer.select(POSE_SCHEMA.names).filter(layer["geometry"].is_valid())
-        return tables | {ROWS: rows.drop_columns("until")}
+        shown = [found.picture is not None for found in findings]
+        jpegs = pa.array((found.picture for found in findings), pa.large_binary())
+        pictures = pa.table({"jpeg": jpegs, "is_on_sheet": frames["is_on_sheet"].to_numpy(bool)})
+        return tables | {ROWS: rows.drop_columns("until"), PICTURES: pictures.filter(shown)}
+
+    def smoothed(self, rows: pa.Table) -> pa.Table:
+        """All of a recording's rows, with the columns that depend on neighbouring frames."""
+        for tile in (tile for tile in self.tiles if tile.prefix is not None):
+            mean, name = (f"{tile.prefix}beaufort_{end}" for end in ("mean", "smoothed"))
+            known = rows.select(["time", "seconds", "camera", mean]).to_pandas()
+            column = pa.array(running_mean(known, mean).round(1), from_pandas=True)
+            rows = rows.set_column(rows.schema.get_field_index(name), name, column)
+        return rows
+
+    def caption(self, frame: Any, found: Finding) -> str:
+        row = found.row | self._coverage(found)
+        words = [f"frame {frame.frame}"]
+        words += [] if pd.isna(frame.time) else [f"{frame.time:%Y-%m-%d %H:%M:%S}"]
+        for prefix in (one for model in found.patches for one in self.prefixes[model]):
+            area, pixels = row[f"{prefix}_fraction"], row[f"{prefix}_pixel_fraction"]
+            share = f"{pixels:.2%} of pixels" if np.isnan(area) else f"{area:.2%}"
+            words.append(f"{prefix} {share}")
+        answers = (tile.fields[0][0] for tile in self.tiles)
+        words += [f"{name} {row[name]}" for name in answers if name in row]
+        return " | ".join(words + [row["quality"]] * (row["quality"] != "ok"))
 
     def _rows(self, frames: pd.DataFrame, findings: Sequence[Finding]) -> pa.Table:
         angles = frames[["tilt", "swing"]].to_dict("records")
@@ -96,12 +135,13 @@ class FrameTables:
             own | one.row | self._coverage(one) for own, one in zip(angles, findings, strict=True)
         ]
         known = frames.rename(columns={"height": "height_m", "water_level": "water_level_m"})
-        known = known.drop(columns=["tilt", "swing"]).join(pd.DataFrame(found, frames.index))
+        measured = pd.DataFrame(found, frames.index)
+        known = known.drop(columns=measured.columns, errors="ignore").join(measured)
         known["file"] = [Path(path).name for path in frames["path"]]
         words = np.array(list(_NEEDS.values()))
         known["missing"] = [" ".join(words[lacks]) for lacks in known[[*_NEEDS]].isna().to_numpy()]
         columns = {}
-        for name, kind in self._row_fields:
+        for name, kind in self.row_fields:
             values = known[name].to_numpy() if name in known else np.full(len(known), None)
             if kind == pa.float64():
                 is_fine = name in ("lon", "lat", "seconds") or name.endswith("fraction")
@@ -112,12 +152,13 @@ class FrameTables:
         return pa.table(columns)
 
     @cached_property
-    def _row_fields(self) -> list[tuple[str, pa.DataType]]:
+    def row_fields(self) -> list[tuple[str, pa.DataType]]:
         prefixes = [prefix for own in self.prefixes.values() for prefix in own]
         return [
             *FRAME_FIELDS,
             ("seconds", pa.float64()),
             *((f"{one}_{name}", kind) for one in prefixes for name, kind in _COVERAGE.items()),
+            *(field for tile in self.tiles for field in tile.fields),
             *((name, pa.string()) for name in ("quality", "missing", "camera")),
             *((name, pa.float64()) for name in ("lon", "lat", "water_level_m", *POSE_FIELDS)),
             ("sea_pixels", pa.int64()),
@@ -127,9 +168,9 @@ class FrameTables:
     def _coverage(self, found: Finding) -> dict[str, Any]:
         row: dict[str, Any] = {}
         for model, patches in found.patches.items():
-            sea_area, sea_pixels = found.row["sea_area_m2"], found.row["sea_pixels"]
-            for value, prefix in enumerate(self.prefixes[model], start=1):
-                own = patches.value == value
+            sea_pixels, sea_area = found.seas[model]
+            for entry, prefix in zip(self.classes[model][1:], self.prefixes[model], strict=True):
+                own = patches.value == entry.value
                 area = np.nan if np.isnan(sea_area) else patches.areas[own].sum()
                 count = np.count_nonzero(own & ~(patches.areas < self.min_area))
                 values = (
@@ -160,8 +201,9 @@ class FrameTables:
         patches = Patches(*map(np.concatenate, zip(*parts, strict=True)))
         columns: dict[str, Any] = rectangle_measures(patches.shapes)
         is_unturned = np.isnan(rows["azimuth"].to_numpy())[owner]
+        names = {entry.value: entry.name for entry in self.classes[model]}
         columns |= {
-            "class": pa.array([entry.name for entry in self.classes[model]]).take(patches.value),
+            "class": pa.array(map(names.get, range(max(names) + 1))).take(patches.value),
             "area_m2": patches.areas.round(6),
             "confidence": patches.confidence.round(4),
             "bearing": pa.array(columns["bearing"], mask=is_unturned),

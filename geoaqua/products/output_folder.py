@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from geoaqua.core.errors import InputError, OutputError, UnreachableError
-from geoaqua.core.files import locked
+from geoaqua.core.files import atomic_path, locked
 
 PROVENANCE_VERSION = 1
 _READY = "ready"
@@ -58,6 +58,9 @@ class OutputFolder:
         key: str | None = self.provenance["results"].get(model, {}).get("products", {}).get(file)
         return key
 
+    def is_as_written(self, file: str) -> bool:
+        return digest_of(self.folder / file) == self.provenance["sha256"].get(file)
+
     def publish(self, records: dict[str, dict[str, Any]], replaced: set[str]) -> list[Path]:
         """Gives the drafts their final names and records them. Returns any backups made.
 
@@ -68,12 +71,12 @@ class OutputFolder:
         backups = []
         for file in sorted(products):
             path = self.folder / file
-            is_edited = path.exists() and _digest(path) != digests.get(file)
+            is_edited = path.exists() and digest_of(path) != digests.get(file)
             if is_edited and file in replaced:
-                backups.append(_back_up(path))
+                backups.append(back_up(path))
             # An edited GeoPackage that only gains a layer stays marked as edited.
             digests[file] = (
-                None if is_edited and file not in replaced else _digest(self.drafts / file)
+                None if is_edited and file not in replaced else digest_of(self.drafts / file)
             )
         for model, record in records.items():
             earlier = self.provenance["results"].get(model, {}).get("products", {})
@@ -103,7 +106,7 @@ class OutputFolder:
         """Gives products the names of backups, and returns these."""
         backups = []
         for path in filter(Path.exists, (self.folder / Path(file).name for file in files)):
-            backups.append(_back_up(path))
+            backups.append(back_up(path))
             for part in _parts(path):
                 part.unlink()
         return backups
@@ -118,7 +121,7 @@ def _hand_out(ready: Path, folder: Path, *, is_late: bool = False) -> None:
         if draft.suffix == ".qml" and _is_restyled(target):
             continue
         if is_late and target.exists() and target.stat().st_mtime > draft.stat().st_mtime:
-            _back_up(target)  # It was edited after the crash.
+            back_up(target)  # It was edited after the crash.
         draft.replace(target)
     shutil.rmtree(ready)
 
@@ -156,7 +159,7 @@ def _parts(path: Path) -> list[Path]:
     return [part for part in map(path.with_suffix, endings) if part.exists()]
 
 
-def _digest(path: Path) -> str:
+def digest_of(path: Path) -> str:
     digest = hashlib.sha256()
     for part in _parts(path):
         with part.open("rb") as content:
@@ -164,10 +167,15 @@ def _digest(path: Path) -> str:
     return digest.hexdigest()
 
 
-def _back_up(path: Path) -> Path:
-    stem = f"{path.stem}.backup-{datetime.now(UTC):%Y%m%dT%H%M%S%f}"
+def backup_path(path: Path) -> Path:
+    return path.with_stem(f"{path.stem}.backup-{datetime.now(UTC):%Y%m%dT%H%M%S%f}")
+
+
+def back_up(path: Path) -> Path:
+    backup = backup_path(path)
     if path.is_dir():
-        return path.rename(path.with_stem(stem))
+        return path.rename(backup)
     for part in _parts(path):
-        shutil.copy2(part, part.with_stem(stem))
-    return path.with_stem(stem)
+        with atomic_path(part.with_stem(backup.stem)) as draft:
+            shutil.copy2(part, draft)
+    return backup

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import shapely
 
+from geoaqua.camera.mask import Mask
 from geoaqua.camera.view import View
 from geoaqua.products.outlines import Outlines, trace
 from geoaqua.products.regions import Regions, split_block
@@ -25,6 +26,11 @@ class Patches(NamedTuple):
     areas: np.ndarray
 
 
+class Extent(NamedTuple):
+    pixels: int
+    area: float
+
+
 @dataclass(frozen=True)
 class Sea:
     """The part of a frame that counts."""
@@ -34,19 +40,29 @@ class Sea:
     area: float  # square metres; NaN without geometry
     footprint: shapely.Polygon | None  # in metres east and north of the camera
 
+    @property
+    def extent(self) -> Extent:
+        return Extent(self.pixels, self.area)
+
+    def within(self, visible: np.ndarray, view: View | None) -> Extent:
+        """Of the `visible` part of it. What is hidden is measured, since that is usually less."""
+        pixels = int(np.count_nonzero(visible))
+        if view is None or np.isnan(self.area) or pixels == self.pixels:
+            return Extent(pixels, self.area)
+        hidden = shapely.area(_on_sea(_mask_outlines(self.mask > visible), view)).sum()
+        return Extent(pixels, max(self.area - float(hidden), 0.0) if pixels else 0.0)
+
 
 @lru_cache(maxsize=8)
-def sea_in(view: View | None, shape: tuple[int, int]) -> Sea:
-    """Without a view, the whole frame."""
+def sea_in(view: View | None, shape: tuple[int, int], limit: Mask | None = None) -> Sea:
+    """Without a view or a mask, the whole frame."""
     mask = view.sea_mask() if view else np.ones(shape, bool)
+    if limit:
+        mask &= limit.counts(shape)
     pixels = int(np.count_nonzero(mask))
     if view is None or view.height is None or not pixels:
         return Sea(mask, pixels, np.nan, None)
-    # A row like the one above it has no corners, and most are like that.
-    rows = np.flatnonzero(np.append(True, (mask[1:] != mask[:-1]).any(axis=1)))
-    edges = np.append(rows, shape[0]), np.arange(shape[1] + 1)
-    regions = _regions(mask[rows].view(np.uint8), None, 2, *edges)
-    outlines = _outlined(regions)
+    outlines = _mask_outlines(mask)
     areas = shapely.area(_on_sea(outlines, view))
     in_pixels = outlines.polygons(outlines.column, outlines.row)[areas.argmax()]
     # Without its pixel steps, each of which is metres long at the far edge.
@@ -85,6 +101,13 @@ def find_patches(
 def on_map(shapes: Any, view: View) -> Any:
     """Shapes in metres from the camera, on its map if it has one."""
     return shapely.transform(shapes, view.place.to_map) if view.place else shapes
+
+
+def _mask_outlines(mask: np.ndarray) -> Outlines:
+    # A row like the one above it has no corners, and most are like that.
+    rows = np.flatnonzero(np.append(True, (mask[1:] != mask[:-1]).any(axis=1)))
+    edges = np.append(rows, len(mask)), np.arange(mask.shape[1] + 1)
+    return _outlined(_regions(mask[rows].view(np.uint8), None, 2, *edges))
 
 
 def _packed(places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -42,6 +42,8 @@ def pack_block(
             classes, probability, origin, legend, contents.min_area
         )
         arrays["features"] = _serialized(table)
+        if legend.not_sea:
+            arrays["counts"] = np.bincount(classes.ravel(), minlength=256)
         parts = [*regions[:-1], *regions.corners, *sides]
         arrays |= dict(zip(_FRAGMENT_FIELDS, parts, strict=True))
     return pack_pixels(pixels, arrays)
@@ -126,6 +128,11 @@ class SavedBlocks:
         size = int(np.prod(shape)) * np.dtype(dtype).itemsize
         with np.load(self._path(position)) as saved:
             return np.frombuffer(pa.decompress(saved[name], size, "zstd"), dtype).reshape(shape)
+
+    def counts(self, position: int) -> np.ndarray:
+        """The pixels of each value, for a model that tells the sea from what is not."""
+        with np.load(self._path(position)) as saved:
+            return saved["counts"]
 
     def table(self, position: int, name: str) -> pa.Table:
         with np.load(self._path(position)) as saved:

@@ -69,6 +69,11 @@ class FrameStage:
             else:
                 to_fractions(_channel(image, channel), plane, scale)
 
+    def as_8_bits(self, image: np.ndarray) -> np.ndarray:
+        if image.dtype == np.uint8 and self.scale is None:
+            return image
+        return cv2.convertScaleAbs(image, alpha=255 * (self.scale or 1 / np.iinfo(image.dtype).max))
+
     def _margins(self, image: np.ndarray, wanted: np.ndarray, has_gaps: bool) -> np.ndarray:
         layout = Layout.of(self.runner, image.shape[:2])
         region = layout.empty(len(self.channels))
@@ -79,6 +84,11 @@ class FrameStage:
         """Lazy `classes` and `probability` along time, for every pixel of `open_frames`' result."""
         if not set(CHANNELS) <= set(frames.data_vars):
             raise InputError("frames: keep their red, green and blue.")
+        if self.card.is_tile_model:
+            raise InputError(
+                f"model {self.card.name}: it gives one answer a frame, which "
+                "geoaqua.process_frames writes to its table."
+            )
         bands = [da.asarray(frames[band].transpose("time", "y", "x").data) for band in CHANNELS]
         pixels = da.stack(bands, axis=1).rechunk({1: -1, 2: -1, 3: -1})
         times, _, *shape = pixels.chunks

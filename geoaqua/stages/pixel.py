@@ -14,11 +14,13 @@ from geoaqua.core.blocks import BLOCK_SHAPE
 from geoaqua.core.classes import CLOUD, NO_DATA
 from geoaqua.core.errors import InputError
 from geoaqua.core.grid import Grid
+from geoaqua.engine.device import parse_device
 from geoaqua.engine.inference import segment
 from geoaqua.engine.runner import Runner
 from geoaqua.engine.windows import Windows
 from geoaqua.models.card import ModelCard
 from geoaqua.models.model import Model
+from geoaqua.products.preview import SCENE_KEY
 from geoaqua.sources.planes import chunked_plane, with_usual_axes
 
 DEFAULT_MODEL = "aquaculture"
@@ -96,16 +98,17 @@ class PixelStage:
             raise InputError(f"block {block}: give a size of at least one pixel.")
         prepared = prepare(scene, card)
         grid = Grid.of(prepared)
-        runner = Runner.plan(self.model, self.windows, self.device, self.windows.count(grid.shape))
-        bands = [prepared[band].data if band in prepared else None for band in card.bands]
-        classes, probability = segment(bands, runner, block)
-        if "cloud" in prepared.coords:
-            cloud = prepared["cloud"].data.rechunk(classes.chunks)
-            classes = da.where(cloud & (classes == NO_DATA), np.uint8(CLOUD), classes)
+        if card.is_tile_model:
+            from geoaqua.stages.tile_grid import TileGrid
+
+            tiles = TileGrid.of(self, grid.shape)
+            card, (grid, variables) = tiles.card, tiles(prepared, block)
+        else:
+            variables = self._segmented(prepared, block)
         settings = {
             "window": self.windows.size,
             "stride": self.windows.stride,
-            "device": runner.device,
+            "device": parse_device(self.device),
         }
         attrs = scene.attrs | {
             "model": card.name,
@@ -114,11 +117,21 @@ class PixelStage:
             "settings": json.dumps(settings, default=int),
             "bands": json.dumps({band: prepared[band].attrs for band in prepared}, default=str),
         }
-        variables = {
-            "classes": (("y", "x"), classes),
-            "probability": (("class", "y", "x"), probability),
-        }
-        return grid.dataset(variables, attrs).assign_coords({"class": card.class_names})
+        result = grid.dataset(variables, attrs).assign_coords({"class": card.class_names})
+        result.encoding[SCENE_KEY] = prepared  # for the preview that `write` keeps
+        return result
+
+    def _segmented(self, prepared: xr.Dataset, block: tuple[int, int]) -> dict[str, tuple]:
+        count = self.windows.count((prepared.sizes["y"], prepared.sizes["x"]))
+        runner = Runner.plan(self.model, self.windows, self.device, count)
+        bands = [
+            prepared[band].data if band in prepared else None for band in self.model.card.bands
+        ]
+        classes, probability = segment(bands, runner, block)
+        if "cloud" in prepared.coords:
+            cloud = prepared["cloud"].data.rechunk(classes.chunks)
+            classes = da.where(cloud & (classes == NO_DATA), np.uint8(CLOUD), classes)
+        return {"classes": (("y", "x"), classes), "probability": (("class", "y", "x"), probability)}
 
 
 def prepare(scene: xr.Dataset, card: ModelCard) -> xr.Dataset:
@@ -178,9 +191,17 @@ def _hide(band: np.ndarray, cloud: np.ndarray) -> np.ndarray:
 
 
 def _shape_at(grid: Grid, card: ModelCard, label: str) -> tuple[int, int]:
+    if card.resolution or card.coarsest_gsd:
+        grid.require_scale(label)
+    if card.coarsest_gsd and max(grid.pixel_size) > card.coarsest_gsd * (1 + RESOLUTION_TOLERANCE):
+        subject = "waves" if card.scale else f"a {card.mapped_classes[-1].name}"
+        raise InputError(
+            f"{label}: its pixels of {max(grid.pixel_size):.4g} m are too coarse to show "
+            f"{subject}; model {card.name} needs {card.coarsest_gsd:g} m or finer. "
+            "Use drone or aerial imagery."
+        )
     if card.resolution is None:
         return grid.shape
-    grid.require_scale(label)
     factors = [side / card.resolution for side in grid.pixel_size]
     if max(factors) > MAX_UPSAMPLING:
         raise InputError(

@@ -9,6 +9,7 @@ import pandas as pd
 from geoaqua.camera.view import View
 from geoaqua.core.errors import InputError
 from geoaqua.core.times import SECOND, iso
+from geoaqua.products.overlays import SHEET_FRAMES
 from geoaqua.products.patches import sea_in
 from geoaqua.sources.photos import PHOTO_SUFFIXES
 
@@ -17,8 +18,12 @@ _SAME_MOMENT = 2 * SECOND
 _ROUND_SIZES = np.outer(10.0 ** np.arange(-3, 4), [1, 2, 5]).ravel().round(3)
 
 
-def planned(frames: pd.DataFrame, mosaic: str) -> pd.DataFrame:
-    """With each frame's `until`, its `label` for files, and the name of its `mosaic` or ''."""
+def planned(
+    frames: pd.DataFrame, mosaic: str, shows_all: bool, sheet_frames: int = SHEET_FRAMES
+) -> pd.DataFrame:
+    """With each frame's `until`, its `label` for files, the name of its `mosaic` or '', whether it
+    `is_on_sheet`, and whether it `is_shown` there or in a video.
+    """
     steps = -frames.groupby("view", observed=True)["time"].diff(-1)
     usual = steps[steps > 0 * SECOND].median()
     usual = SECOND if pd.isna(usual) else usual
@@ -37,7 +42,10 @@ def planned(frames: pd.DataFrame, mosaic: str) -> pd.DataFrame:
         for path, number in zip(frames["path"], frames["frame"], strict=True)
     ]
     names = _by_moment(frames) if mosaic == "time" else "mosaic" * (mosaic == "all")
-    return frames.assign(until=until, label=labels, mosaic=names)
+    is_on_sheet = np.zeros(len(frames), bool)
+    is_on_sheet[np.linspace(0, len(frames) - 1, sheet_frames).round().astype(int)] = True
+    frames = frames.assign(until=until, label=labels, mosaic=names, is_on_sheet=is_on_sheet)
+    return frames.assign(is_shown=is_on_sheet | shows_all)
 
 
 def default_resolution(frames: pd.DataFrame, name: str) -> float:

@@ -1,15 +1,16 @@
 """The whole job for a video, a set of photos or a live stream."""
 
-import json
+import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
+import pandas as pd
 import pyarrow as pa
 from dask.task_spec import DataNode, Task, TaskRef
 
@@ -19,148 +20,144 @@ from geoaqua.camera.rig import Rig
 from geoaqua.core.blocks import Layer, token
 from geoaqua.core.errors import InputError, redact
 from geoaqua.core.files import writing_to
-from geoaqua.core.streaming import stream
-from geoaqua.core.times import parse_zone
+from geoaqua.core.graphs import INFERENCE
+from geoaqua.core.times import parse_seconds, parse_zone
+from geoaqua.products.destination import open_destination
 from geoaqua.products.features import check_min_area
 from geoaqua.products.frame_files import write_rows
-from geoaqua.products.frame_tables import FOOTPRINTS, ROWS, TRACK, FrameTables, acquired, joined
+from geoaqua.products.frame_summaries import Summaries
+from geoaqua.products.frame_tables import ROWS, FrameTables, acquired, joined
 from geoaqua.products.output_folder import OutputFolder
 from geoaqua.products.provenance import versions
-from geoaqua.products.rectified import IMAGERY, MapMaker
+from geoaqua.products.rectified import MapMaker
+from geoaqua.products.resuming import Progress, save_blocks
 from geoaqua.products.saved_blocks import SavedBlocks, pack_tables
-from geoaqua.products.writer import WRITE_FAILURES, Progress, parse_formats
+from geoaqua.products.writer import WRITE_FAILURES, parse_formats
 from geoaqua.sources.footage import Footage, PathLike, frame_files, recordings
 from geoaqua.sources.live import LiveStream, is_live, live_footage, live_name
-from geoaqua.sources.timing import Timing, Typed
+from geoaqua.sources.timing import Timing
+from geoaqua.sources.wind import read_wind
 from geoaqua.stages.frame_survey import FrameSurvey
-from geoaqua.stages.frames import FrameStage
 from geoaqua.stages.pixel import ModelLike, PixelStage
+from geoaqua.workflow.cluster import cluster_for
 from geoaqua.workflow.frame_output import FrameOutput, FramesWritten
 from geoaqua.workflow.frame_plan import MOSAICS, default_resolution, planned
+from geoaqua.workflow.frame_settings import CAMERA_KEYS, DEFAULT_MODELS, FrameSettings
+from geoaqua.workflow.frame_stages import (
+    chosen_models,
+    frame_stages,
+    model_records,
+    scale_notes,
+    tile_columns,
+)
 
 _LIVE_FRAMES_PER_SAVE = 100
+# A run's pictures and maps come back from its worker in one piece.
+_MOST_MAPPED_FRAMES, _MOST_PICTURED_FRAMES = 24, 250
+_RECORDED_SETTINGS = ("scale", "min_area", "mosaic", "masks", "overlay")
 
 
 def process_frames(
     source: PathLike | Sequence[PathLike],
     folder: PathLike,
-    model: ModelLike | Sequence[ModelLike] = (),
+    model: ModelLike | Sequence[ModelLike] | None = DEFAULT_MODELS,
     camera: CameraLike = None,
     track: PathLike | None = None,
     every: str | float | None = None,
     *,
-    start: Typed = None,
-    end: Typed = None,
-    time_zone: str | None = None,
-    clock_offset: str | float = 0,
-    start_time: Typed = None,
-    log_time_zone: str | None = None,
-    scale: float | None = None,
-    window: int | None = None,
-    stride: int | None = None,
-    device: str = "auto",
-    name: str | None = None,
-    formats: str | Sequence[str] = "gpkg",
-    min_area: float = 0,
-    rectify: bool = False,
-    resolution: float | None = None,
-    mosaic: str = "time",
-    masks: bool = False,
-    overwrite: bool = False,
     progress: Progress | None = None,
+    **settings: Any,
 ) -> FramesWritten:
     """Writes what `geoaqua frames` writes, for all of `source` under one name.
 
-    The arguments are those of `open_frames`, `predict` and `write`, and:
-        source: Also the address of a live stream, which runs until `end` or Ctrl-C.
-        model: None, one or several pixel models.
-        scale: 1 over the value of white, where that is not the largest of 8 or 16 bits.
-        rectify: Also write the imagery and the classes of each frame as maps.
-        resolution: Their cell size in metres.
-        mosaic: Which frames share a map: those of one "time", "all" or "none".
-        masks: Also write the classes of each frame as the camera saw it.
+    Args:
+        source: What `open_frames` takes, or the address of a live stream, which runs until `end`
+            or Ctrl-C.
+        model: One or several pixel or tile models, or None for geometry alone.
+        progress: Called with the number of frames done and the number in all.
+        settings: The command's other options, such as `max_range=200` or `rectify=True`.
     """
-    check_min_area(min_area)
-    if mosaic.lower() not in MOSAICS:
-        raise InputError(f"mosaic {mosaic}: unknown. Choose from {', '.join(MOSAICS)}.")
-    if resolution is not None and not 0 < resolution < float("inf"):
-        raise InputError(f"resolution {resolution}: give metres above zero.")
-    models = model if isinstance(model, list | tuple) else [model] * (model is not None)
-    stages = [PixelStage.of(one, window, stride, device) for one in models]  # type: ignore[arg-type]
-    names = [stage.model.card.name.lower() for stage in stages] + [FOOTPRINTS, TRACK, IMAGERY]
-    if len(set(names)) < len(names):
-        raise InputError(
-            "each model needs a name of its own, and not footprints, track or rectified."
-        )
-    timing = Timing.of(every, start, end, time_zone, clock_offset, start_time)
-    rig = Rig(camera_of(camera), Path(track) if track else None, parse_zone(log_time_zone))
+    given = FrameSettings.of(model=model, camera=camera, track=track, every=every, **settings)
     files = [] if is_live(source) else frame_files(source)
-    name = name or (next(iter(recordings(files))) if files else live_name(str(source)))
-    if Path(name).name != name or "\\" in name:
-        raise InputError(f"name {name}: it becomes a file name, so it cannot hold a path.")
-    rectify = rectify or resolution is not None or mosaic.lower() == "all"
-    options = _Options(scale, min_area, rectify, resolution, mosaic.lower(), masks)
-    folder = Path(folder).expanduser()
-    job = _Job(name, folder, stages, timing, rig, options, parse_formats(formats), overwrite)
+    name = given.name or (next(iter(recordings(files))) if files else live_name(str(source)))
     progress = progress or (lambda done, total: None)
-    return job.run_files(files, progress) if files else job.run_live(str(source), progress)
+    with cluster_for(given, given.device), open_destination(folder) as destination:
+        job = FrameJob.of(name, destination.folder, given)
+        written = job.run_files(files, progress) if files else job.run_live(str(source), progress)
+        destination.send(name, given.overwrite)
+        return destination.located(written)
 
 
 @dataclass(frozen=True)
-class _Options:
-    scale: float | None
-    min_area: float
-    rectify: bool
-    resolution: float | None
-    mosaic: str
-    masks: bool
-
-
-@dataclass(frozen=True)
-class _Job:
+class FrameJob:
     name: str
     folder: Path
-    stages: list[PixelStage]
+    settings: FrameSettings
+    chosen: list[PixelStage]
     timing: Timing
     rig: Rig
-    options: _Options
     formats: list[str]
-    overwrite: bool
+    average: float
+
+    @classmethod
+    def of(cls, name: str, folder: Path, given: FrameSettings) -> Self:
+        check_min_area(given.min_area)
+        if given.mosaic.lower() not in MOSAICS:
+            raise InputError(f"mosaic {given.mosaic}: unknown. Choose from {', '.join(MOSAICS)}.")
+        if given.resolution is not None and not 0 < given.resolution < float("inf"):
+            raise InputError(f"resolution {given.resolution}: give metres above zero.")
+        if Path(name).name != name or "\\" in name:
+            raise InputError(f"name {name}: it becomes a file name, so it cannot hold a path.")
+        if (average := parse_seconds(given.average, "average")) < 1:
+            raise InputError(f"average {given.average}: give a second or more, such as 20min.")
+        given = given.model_copy(update={"mosaic": given.mosaic.lower()})
+        clocks = given.time_zone, given.clock_offset, given.start_time
+        timing = Timing.of(given.every, given.start, given.end, *clocks)
+        camera = camera_of(given.camera[0] if len(given.camera) == 1 else given.camera)
+        camera = camera.updated({key: getattr(given, key) for key in CAMERA_KEYS}, "options")
+        track = Path(given.track).expanduser() if given.track else None
+        rig = Rig(camera, track, parse_zone(given.log_time_zone))
+        formats = parse_formats(",".join(given.formats))
+        return cls(name, folder, given, chosen_models(given), timing, rig, formats, average)
 
     def run_files(self, files: list[Path], progress: Progress) -> FramesWritten:
         footage = Footage.open(files, self.timing, self.rig)
-        frames = planned(footage.frames, self.options.mosaic)
+        frames = planned(footage.frames, self.settings.mosaic, self.settings.overlay)
         with self._claimed(footage, footage.identity) as (survey, output, work):
             if work is None:
                 return output.written
-            started, saved, runs = time.perf_counter(), SavedBlocks(work), footage.runs()
-            pending = [position for position in range(len(runs)) if not saved.has(position)]
-            sizes = [runs[position].stop - runs[position].start for position in pending]
-            done = len(frames) - sum(sizes)
-
-            def save(index: int, packed: bytes) -> None:
-                nonlocal done
-                saved.save(pending[index], packed)
-                done += sizes[index]
-                progress(done, len(frames))
-
+            started, saved = time.perf_counter(), SavedBlocks(work)
+            if survey.maps or survey.masks or self.settings.overlay:
+                runs = footage.runs(_MOST_MAPPED_FRAMES if survey.maps else _MOST_PICTURED_FRAMES)
+            else:
+                runs = footage.runs()
             # One key for all that the tasks share, so that a cluster sends it to each worker once.
-            shared = f"survey-{work.name}"
-            layer: Layer = {shared: DataNode(shared, (survey, replace(footage, frames=frames)))}
-            keys = [(f"run-{work.name}", position) for position in pending]
-            layer |= {key: Task(key, _survey_run, TaskRef(shared), runs[key[1]]) for key in keys}
-            progress(done, len(frames))
-            stream(layer, [], keys, save, scratch=work)
+            key = f"survey-{work.name}"
+            shared: Layer = {key: DataNode(key, (survey, replace(footage, frames=frames)))}
+            tasks: Layer = {}
+            for position, run in enumerate(runs):
+                own = f"{INFERENCE}frames-{work.name}", position
+                tasks[own] = Task(own, _survey_run, TaskRef(key), run)
+            sizes = [run.stop - run.start for run in runs]
+            save_blocks([(tasks, saved)], shared, [], progress, work, sizes)
             if survey.maps:
                 for mosaic, times in frames[frames["mosaic"] != ""].groupby("mosaic")["time"]:
                     survey.maps.write_mosaic(str(mosaic), acquired(times.min()))
             output.publish(saved, len(runs), work, self._record(footage, survey, started))
             return output.written
 
+    def plan_files(self, files: list[Path]) -> tuple[int, FramesWritten]:
+        """The number of frames, and the files that `run_files` would make and keep."""
+        footage = Footage.open(files, self.timing, self.rig)
+        with self._claimed(footage, footage.identity, dry=True) as (_, output, _):
+            return len(footage.frames), output.written
+
     def run_live(self, source: str, progress: Progress) -> FramesWritten:
         """Rows go to NAME.live.csv as they come. The usual files follow when the stream ends."""
-        if self.rig.track or self.options.mosaic == "all":
-            raise InputError(f"{source}: a live stream takes neither --track nor --mosaic all.")
+        if self.rig.track or self.settings.wind or self.settings.mosaic == "all":
+            raise InputError(
+                f"{source}: a live stream takes neither --track, --wind nor --mosaic all."
+            )
         camera = LiveStream(source)
         arriving = live_footage(camera, self.name, self.timing, self.rig)
         if (first := next(arriving, None)) is None:
@@ -183,7 +180,10 @@ class _Job:
                 suppress(KeyboardInterrupt),
             ):
                 for one, image in chain([first], arriving):
-                    batch.append(survey(planned(one.frames, "none"), [image]))
+                    # Its length is not known, so the sheet gets frames ever further apart.
+                    on_sheet = int(done.bit_count() <= 1)
+                    frame = planned(one.frames, "none", self.settings.overlay, on_sheet)
+                    batch.append(survey(frame, [image]))
                     write_rows(text, batch[-1][ROWS])
                     text.flush()
                     done += 1
@@ -202,68 +202,85 @@ class _Job:
 
     @contextmanager
     def _claimed(
-        self, footage: Footage, identity: str
+        self, footage: Footage, identity: str, *, dry: bool = False
     ) -> Iterator[tuple[FrameSurvey, FrameOutput, Path | None]]:
         """The survey, its files, and a folder for its saved runs unless all is done already."""
-        frames, options = footage.frames, self.options
-        count = len(frames) if footage.clips else 1000
-        stages = tuple(FrameStage.of(stage, count, options.scale) for stage in self.stages)
+        frames, given = footage.frames, self.settings
+        stages, tiles = frame_stages(
+            self.chosen, len(frames) if footage.clips else 1000, given.scale
+        )
         has_areas = frames["lens"].notna() & frames["height"].notna()
         has_areas &= frames["tilt"].notna() | frames["horizon"]
         is_placed = bool(frames["x"].notna().any())
-        resolution = None
-        if options.rectify:
-            suiting = default_resolution(frames, self.name)
-            resolution = options.resolution or suiting
-            if is_placed and frames["azimuth"].isna().all():
-                raise InputError(f"{self.name}: --rectify needs the camera's azimuth. Add it.")
-            if footage.crs and not is_projected(footage.crs) and options.mosaic == "all":
-                raise InputError(f"{self.name}: its frames lie too far apart for one mosaic.")
-        runners = [(stage.runner.identity, stage.runner.windows) for stage in stages]
-        key = token(identity, runners, options.scale, float(options.min_area))
-        maps_key = f"{key}-{token(resolution, options.mosaic)}"
+        resolution = self._resolution(footage, is_placed)
+        classes = {stage.card.name: stage.card.mapped_classes for stage in stages}
+        layout = footage.crs, is_placed, given.min_area, bool(resolution), tile_columns(tiles)
+        survey = FrameSurvey(stages, tiles, FrameTables(self.name, classes, *layout))
+        summaries = self._summaries(survey, frames["time"].min())
+        summaries.check_wind(frames["time"], self.name)
+
+        used = [*survey.readers, *survey.finders]
+        runners = [(stage.runner.identity, stage.runner.windows) for stage in used]
+        key = token(identity, runners, given.scale, float(given.min_area))
+        maps_key = f"{key}-{token(resolution, given.mosaic)}"
         with (
             writing_to(self.folder, *WRITE_FAILURES),
-            OutputFolder.claim(self.folder, self.name) as folder,
+            nullcontext(OutputFolder(self.folder, self.name))
+            if dry
+            else OutputFolder.claim(self.folder, self.name) as folder,
         ):
-            work = folder.work / token(maps_key, options.masks)
+            work = folder.work / token(maps_key, given.masks, given.overlay)
             attrs = {stage.card.name: stage.attrs for stage in stages}
             maps = MapMaker(work, footage.crs, resolution, attrs) if resolution else None
-            masks = work if options.masks else None
-            classes = {stage.card.name: stage.card.classes for stage in stages}
-            tables = FrameTables(
-                self.name, classes, footage.crs, is_placed, options.min_area, bool(maps)
-            )
-            survey = FrameSurvey(stages, tables, maps, masks)
-            output = FrameOutput(folder, survey, self.formats, is_placed or bool(has_areas.any()))
-            yield survey, output, work if output.plan(key, maps_key, self.overwrite) else None
+            survey = replace(survey, maps=maps, masks=work if given.masks else None)
+            has_shapes = is_placed or bool(has_areas.any())
+            output = FrameOutput(folder, survey, summaries, self.formats, has_shapes, given.overlay)
+            yield survey, output, work if output.plan(key, maps_key, given.overwrite, dry) else None
+
+    def _resolution(self, footage: Footage, is_placed: bool) -> float | None:
+        """That of the maps, if any are asked for."""
+        given = self.settings
+        if not (given.rectify or given.resolution or given.mosaic == "all"):
+            return None
+        suiting = default_resolution(footage.frames, self.name)
+        if is_placed and footage.frames["azimuth"].isna().all():
+            raise InputError(f"{self.name}: --rectify needs the camera's azimuth. Add it.")
+        if footage.crs and not is_projected(footage.crs) and given.mosaic == "all":
+            raise InputError(f"{self.name}: its frames lie too far apart for one mosaic.")
+        return given.resolution or suiting
+
+    def _summaries(self, survey: FrameSurvey, start: pd.Timestamp) -> Summaries:
+        given, wind = self.settings, None
+        if given.wind:
+            anemometer = {
+                "unit": given.wind_unit,
+                "height": given.wind_height,
+                "near": start.to_datetime64(),
+            }
+            wind = read_wind(given.wind, **anemometer, track=self.rig.track, zone=self.rig.log_zone)
+        models = [
+            f"{one.card.name} {one.runner.model.sha256 or ''}".strip() for one in survey.readers
+        ]
+        facts = {"models": ", ".join(models), "wind": str(given.wind or "")}
+        return Summaries(survey.tables, self.average, wind, facts)
 
     def _record(self, footage: Footage, survey: FrameSurvey, started: float) -> dict[str, Any]:
-        notes = list(footage.notes)
-        models = {}
-        for stage in survey.stages:
-            card, runner = stage.card, stage.runner
-            models[card.name] = {
-                "sha256": runner.model.sha256,
-                "card": json.loads(card.model_dump_json()),
-                **{"window": runner.windows.size, "stride": runner.windows.stride},
-            }
-            if card.resolution:
-                notes.append(
-                    f"model {card.name} was made for pixels of {card.resolution:g} m, and sees "
-                    "frames at their own scale"
-                )
+        resolution = survey.maps and survey.maps.resolution
         return {
             "created": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
             "input": {"files": list(footage.clips)},
             "camera": self.rig.camera.model_dump(mode="json", exclude_defaults=True),
             "track": self.rig.track,
             "crs": footage.crs,
-            "models": models,
+            "models": model_records([*survey.readers, *survey.finders]),
             "settings": vars(self.timing)
-            | vars(self.options)
-            | {"log_zone": self.rig.log_zone, "resolution": survey.maps and survey.maps.resolution},
-            "notes": notes,
+            | {name: getattr(self.settings, name) for name in _RECORDED_SETTINGS}
+            | {
+                "log_zone": self.rig.log_zone,
+                "rectify": bool(resolution),
+                "resolution": resolution,
+            },
+            "notes": [*footage.notes, *scale_notes(survey.stages)],
             "seconds": round(time.perf_counter() - started, 2),
             "versions": versions("av", "pillow"),
         }
@@ -272,4 +289,6 @@ class _Job:
 def _survey_run(shared: tuple[FrameSurvey, Footage], run: slice) -> bytes:
     survey, footage = shared
     part = footage.part(run)
-    return pack_tables(survey(part.frames, part.images()))
+    with tempfile.TemporaryDirectory(prefix="geoaqua-") as scratch:
+        tables = survey.writing_to(Path(scratch))(part.frames, part.images())
+        return pack_tables(tables, Path(scratch))

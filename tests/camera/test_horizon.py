@@ -32,7 +32,7 @@ def test_a_rolling_ship_follows_its_motion_sensor(data, tmp_path):
     lens = json.loads((folder / "calibration.json").read_text())["cameras"]["flea83"]
     keys = {key: lens[key] for key in ("size", "focal_px", "center_px", "distortion")}
     camera = geoaqua.Camera(**keys, height=12)
-    geoaqua.process_frames(folder / "video/flea83.mp4", tmp_path, camera=camera)
+    geoaqua.process_frames(folder / "video/flea83.mp4", tmp_path, None, camera)
     sensor = pd.read_csv(folder / "imu.csv")
     seen = pd.read_csv(tmp_path / "flea83.csv").loc[sensor["flea83_frame"]].reset_index()
     assert (seen["quality"] == "ok").all()

@@ -107,9 +107,11 @@ def test_without_geometry_there_are_pixel_results_and_nothing_else(disc, tmp_pat
     bright = cv2.imread(str(next(disc.iterdir())))[..., 0] > 200
     assert (row.whitecap_pixel_fraction, row.whitecap_count) == pytest.approx((bright.mean(), 1))
     assert np.isnan([row.whitecap_fraction, row.whitecap_area_m2, row.lon, row.sea_area_m2]).all()
-    assert [file.name for file in written.files] == ["sea.csv", "sea.json"]
+    assert [
+        file.name for file in written.files
+    ] == "sea.csv sea_means.csv sea.nc sea_sheet.jpg sea.json".split()
     with pytest.raises(InputError, match="--rectify needs"):
-        geoaqua.process_frames(disc, tmp_path / "other", rectify=True)
+        geoaqua.process_frames(disc, tmp_path / "other", None, rectify=True)
 
 
 @pytest.mark.parametrize("shape", [(40, 50), (100, 230)])
@@ -190,7 +192,10 @@ def test_the_argus_mosaic_matches_the_toolbox(data, tmp_path, run):
     folder = data / "camera/cirn_argus_duck"
     cameras = [word for file in folder.glob("*.mat") for word in ("--camera", file)]
     options = "--crs", "EPSG:32119", "--end", "60", "--resolution", "2"
-    assert run("frames", folder / "frames", *cameras, *options, "-o", tmp_path).status == 0
+    assert (
+        run("frames", folder / "frames", *cameras, *options, "-m", "none", "-o", tmp_path).status
+        == 0
+    )
     theirs = cv2.imread(str(folder / "toolbox_mean_of_16_local_2m.png")).mean(axis=2)
     rows, columns = np.indices(theirs.shape)
     place = (
@@ -366,7 +371,7 @@ def test_from_corners_to_areas_by_the_commands(disc, tmp_path, run):
     fitted = run(*command, "-o", tmp_path / "camera.yaml")
     assert (fitted.status, "4 points, 0.00 px RMS" in fitted.printed) == (0, True)
     assert "--overwrite" in run(*command, "-o", tmp_path / "camera.yaml").errors
-    done = run("frames", disc, "--camera", tmp_path / "camera.yaml", "-o", tmp_path)
+    done = run("frames", disc, "--camera", tmp_path / "camera.yaml", "-m", "none", "-o", tmp_path)
     assert done.printed.startswith("sea: 1 frames (1 ok)")
     assert rows_of(tmp_path)[["height_m", "tilt"]].iloc[0].tolist() == pytest.approx(
         [20, 45], abs=0.02
@@ -376,6 +381,8 @@ def test_from_corners_to_areas_by_the_commands(disc, tmp_path, run):
 def test_one_bad_input_does_not_stop_the_others(disc, tmp_path, run):
     (disc / "bad.mp4").write_text("no video")
     camera = write_camera(tmp_path / "camera.yaml", **PLACED)
-    done = run("frames", disc, "--camera", camera, "--water-level", "2,5", "-o", tmp_path)
+    done = run(
+        "frames", disc, "--camera", camera, "--water-level", "2,5", "-m", "none", "-o", tmp_path
+    )
     assert (done.status, done.errors.count("Error:")) == (1, 1)
     assert rows_of(tmp_path)["height_m"].tolist() == [17.5]

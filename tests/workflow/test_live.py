@@ -96,7 +96,9 @@ def test_ctrl_c_ends_a_stream_and_keeps_its_results(camera, tmp_path):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    assert geoaqua.process_frames(camera.address, tmp_path, progress=interrupt).frames == {"ok": 1}
+    assert geoaqua.process_frames(camera.address, tmp_path, None, progress=interrupt).frames == {
+        "ok": 1
+    }
 
 
 def test_an_absent_device(tmp_path):

@@ -1,0 +1,61 @@
+"""What a pixel model saw in one frame: its classes, the sea among them, and whether to trust it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import cv2
+import numpy as np
+
+from geoaqua.core.classes import NO_DATA, WHITECAP
+from geoaqua.engine.image import Segmentation
+from geoaqua.models.card import ModelCard
+from geoaqua.stages.frame_quality import judge
+from geoaqua.stages.frames import FrameStage
+
+# Glint hides foam, so it is no part of the sea that coverage refers to. It does show the waves.
+_GLINT = "glint"
+
+
+@dataclass(frozen=True)
+class Sighting:
+    card: ModelCard
+    found: Segmentation
+    quality: str
+
+    @classmethod
+    def of(cls, stage: FrameStage, image: np.ndarray, wanted: np.ndarray) -> Self:
+        card, found = stage.card, stage(image, wanted)
+        is_judged = WHITECAP in card.class_names and card.feed != "tiled"
+        quality = judge(stage.as_8_bits(image), found.classes, card) if is_judged else "ok"
+        sighting = cls(card, found, quality)
+        if quality == "ok" and card.not_sea and not sighting.sea.any():
+            return cls(card, found, "no_sea")
+        return sighting
+
+    @cached_property
+    def sea(self) -> np.ndarray:
+        """The pixels that fractions refer to."""
+        return self._is_one_of([entry.name for entry in self.card.mapped_classes])
+
+    @property
+    def water(self) -> np.ndarray:
+        return self._is_one_of([_GLINT, *(entry.name for entry in self.card.mapped_classes)])
+
+    @property
+    def counted(self) -> np.ndarray:
+        """The classes, or no data throughout if they are not to be trusted."""
+        classes = self.found.classes
+        return classes if self.quality == "ok" else np.full_like(classes, NO_DATA)
+
+    @property
+    def whitecap_pixel_fraction(self) -> float:
+        if self.quality != "ok":
+            return np.nan
+        foam = self.found.values == self.card.class_names.index(WHITECAP)
+        return np.count_nonzero(foam) / np.count_nonzero(self.sea)
+
+    def _is_one_of(self, names: list[str]) -> np.ndarray:
+        table = np.zeros(256, np.uint8)
+        table[[entry.value for entry in self.card.classes if entry.name in names]] = 1
+        return cv2.LUT(self.found.classes, table).view(bool)
