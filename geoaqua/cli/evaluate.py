@@ -1,21 +1,23 @@
 import json
 import math
-from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from geoaqua.cli import label_options, options
+from geoaqua.cli.class_scores import score_class_folders
 from geoaqua.cli.display import progress_bar
+from geoaqua.cli.tables import print_table
 
 if TYPE_CHECKING:
+    from geoaqua.training.coverage_scores import CoverageScores
     from geoaqua.training.evaluation import Evaluation
 
 
 def evaluate(
     images: label_options.Images,
-    labels: label_options.Labels,
+    labels: label_options.Labels = None,
     classes: label_options.Classes = None,
     class_field: label_options.ClassField = None,
     layer: label_options.Layer = None,
@@ -29,6 +31,19 @@ def evaluate(
     window: options.Window = None,
     stride: options.Stride = None,
     device: options.Device = "auto",
+    corners: Annotated[
+        str | None,
+        typer.Option(
+            metavar="'X,Y X,Y X,Y X,Y'",
+            help="A rectangle on the sea, in pixels: scores whitecap coverage without perspective.",
+        ),
+    ] = None,
+    cropped: Annotated[
+        bool | None,
+        typer.Option(
+            help="Whether pictures in class folders show only sea.", show_default="if square"
+        ),
+    ] = None,
     output: Annotated[
         Path | None,
         typer.Option("--output", "-o", help="A folder or a .json file for all the scores."),
@@ -36,10 +51,22 @@ def evaluate(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace earlier scores.")] = False,
     as_json: options.Json = False,
 ) -> None:
-    """Score a model's maps against labels, per pixel and per farm."""
+    """Score a model's maps against labels, or its sea states against a folder per force."""
+    if not labels:
+        return score_class_folders(
+            images or [],
+            model,
+            cropped=cropped,
+            device=device,
+            output=output,
+            overwrite=overwrite,
+            as_json=as_json,
+        )
     from geoaqua.stages.pixel import DEFAULT_MODEL
     from geoaqua.training.evaluation import evaluate
+    from geoaqua.training.metrics import plain
 
+    first = None
     for one in model or [DEFAULT_MODEL]:
         with progress_bar(one) as progress:
             evaluation = evaluate(
@@ -49,6 +76,7 @@ def evaluate(
                 window=window,
                 stride=stride,
                 device=device,
+                corners=corners,
                 progress=progress,
                 note=label_options.print_note,
                 classes=classes,
@@ -61,10 +89,20 @@ def evaluate(
                 offset=offset,
                 pixel_size=pixel_size,
             )
+        tests = {}
+        if first and first.coverage and evaluation.coverage:
+            tests = evaluation.coverage.paired_test(first.coverage)
+        first = first or evaluation
         if as_json:
-            typer.echo(json.dumps(evaluation.to_dict()))
+            paired = {
+                name: {"difference": plain(change, 9), "p": plain(p, 9)}
+                for name, (change, p) in tests.items()
+            }
+            typer.echo(json.dumps(evaluation.to_dict() | ({"paired": paired} if tests else {})))
         else:
             _print_scores(evaluation)
+            if evaluation.coverage:
+                _print_coverage(evaluation.coverage, tests, first.model.card.name)
         if output:
             label_options.print_note(f"wrote {evaluation.save(output, overwrite=overwrite)}")
 
@@ -80,17 +118,17 @@ def _print_scores(evaluation: "Evaluation") -> None:
     columns = pixels.precision, pixels.recall, pixels.f1, pixels.iou
     rows = [[name, *(_share(c[n]) for c in columns)] for n, name in enumerate(pixels.classes)]
     rows.append(["mean of labelled classes", *(_share(pixels.mean(c)) for c in columns)])
-    _print_table(["Pixels", "precision", "recall", "F1", "IoU"], rows)
-    _print_table(
+    print_table(["Pixels", "precision", "recall", "F1", "IoU"], rows)
+    print_table(
         ["Labelled \\ predicted", *pixels.classes],
         (
             [name, *(f"{n:,}" for n in row)]
             for name, row in zip(pixels.classes, pixels.matrix, strict=True)
         ),
     )
-    _print_table(
+    print_table(
         [
-            "Farms",
+            "Patches" if evaluation.coverage else "Farms",
             "labelled",
             "found",
             "missed",
@@ -98,7 +136,7 @@ def _print_scores(evaluation: "Evaluation") -> None:
             "split",
             "false",
             "area error",
-            "per farm",
+            "per patch" if evaluation.coverage else "per farm",
         ],
         (
             [
@@ -111,7 +149,7 @@ def _print_scores(evaluation: "Evaluation") -> None:
         ),
     )
     if len(scenes) > 1:
-        _print_table(
+        print_table(
             ["Scene", "accuracy", *(f"{name} IoU" for name in pixels.classes[1:])],
             (
                 [name, *map(_share, (scores.pixels.accuracy, *scores.pixels.iou[1:]))]
@@ -120,14 +158,19 @@ def _print_scores(evaluation: "Evaluation") -> None:
         )
 
 
+def _print_coverage(
+    scores: "CoverageScores", tests: dict[str, tuple[float, float]], first: str
+) -> None:
+    header = ["Whitecap", "pooled", "mean per image", "deviation"]
+    rows = []
+    for key, name, style in (("iou", "IoU", ".4f"), ("f1", "F1", ".4f"), ("pae", "PAE", ".4%")):
+        rows.append([name, *(_share(x, style) for x in (scores.pooled[key], *scores.spread(key)))])
+        if tests:
+            rows[-1] += [_share(tests[key][0], f"+{style}"), _share(tests[key][1], ".2g")]
+    print_table(header + [f"minus {first}", "paired p"] * bool(tests), rows)
+    of, fit = "the rectangle's area" if scores.areas else "sea pixels", scores.agreement
+    typer.echo(f"\nCoverage of {of}: RMSE {_share(fit['rmse'], '.4%')}, R2 {_share(fit['r2'])}")
+
+
 def _share(value: float, style: str = ".4f") -> str:
     return "-" if math.isnan(value) else format(value, style)
-
-
-def _print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    lines = [header, *rows]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    typer.echo()
-    for name, *cells in lines:
-        figures = (cell.rjust(width + 2) for cell, width in zip(cells, widths[1:], strict=True))
-        typer.echo(name.ljust(widths[0]) + "".join(figures))

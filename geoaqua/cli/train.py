@@ -98,6 +98,10 @@ def _check_line(history: "History") -> str:
 
 
 def _print_outcome(record: "TrainingRecord", output: Path) -> None:
+    from geoaqua.core.documents import load_document
+    from geoaqua.models.card import ModelCard
+    from geoaqua.models.locate import CARD_FILE
+
     if record.after:
         places = [record.held_out] * bool(record.held_out)
         places += ["simulated samples"] * any("simulated" in name for name in record.after)
@@ -105,14 +109,16 @@ def _print_outcome(record: "TrainingRecord", output: Path) -> None:
     for name, after in record.after.items():
         before = record.before.get(name) if record.start else None
         change = "" if before is None else f"{before:.3f} -> "
-        fell = " (notably worse)" * (before is not None and before - after > _NOTABLE_FALL)
+        fell = " (notably worse)" * (
+            before is not None and "IoU" in name and before - after > _NOTABLE_FALL
+        )
         typer.echo(f"  {name:24}{change}{after:.3f}{fell}")
     if record.steps and not record.kept_step:
         typer.echo(
             "Training never did better than its start, so the starting weights were kept. "
             "Check the labels, or label more."
         )
-    elif record.start and record.held_out and record.after["mean IoU"] < record.before["mean IoU"]:
+    elif record.start and record.after.get("mean IoU", 1) < record.before.get("mean IoU", 0):
         typer.echo(f"On what was held out, this model is worse than {record.start}. Label more.")
     elif record.start and not record.held_out:
         typer.echo(
@@ -121,4 +127,6 @@ def _print_outcome(record: "TrainingRecord", output: Path) -> None:
         )
     # A bare name that is also a shipped model's would mean that one.
     folder = str(output) if len(output.parts) != 1 else f"./{output}"
-    typer.echo(f'The model is in {output}. Use it with: geoaqua predict --model "{folder}" ...')
+    card = load_document(output / CARD_FILE, ModelCard)
+    command = "predict" if card.feed == "tiled" and not card.scale else "frames"
+    typer.echo(f'The model is in {output}. Use it with: geoaqua {command} --model "{folder}" ...')

@@ -12,6 +12,7 @@ from geoaqua.networks.ndwi_svm import NdwiSvm
 from geoaqua.networks.normalization import LocalContrast
 
 NORMALIZATIONS = ("none", "local_contrast")
+CLASSIFIERS = ("wave_texture", "musenet", "googlenet", "timm")
 
 
 def build_network(
@@ -53,6 +54,10 @@ def _bare_network(
             return FoamUnet(**arguments)
         if name == "ndwi_svm":
             return NdwiSvm(**arguments)
+        if name in CLASSIFIERS:
+            from geoaqua.networks.classifiers import build_classifier  # timm is slow to import
+
+            return build_classifier(name, pretrained, **arguments)
         return _encoder_network(name, arguments, pretrained)
     except (KeyError, RuntimeError, TypeError, ValueError) as error:
         cause = str(error).partition("\n")[0][:200]

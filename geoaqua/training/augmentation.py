@@ -1,7 +1,7 @@
 """Random changes to a labelled sample that leave its labels true."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import cv2
 import numpy as np
@@ -17,10 +17,12 @@ class Augmentation(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    flips: bool = True
-    """Mirror images and quarter turns."""
+    flips: bool | Literal["horizontal", "mirrors"] = True
+    """True: mirror images and quarter turns. `mirrors`: left for right and top for bottom."""
     rotation: float = Field(default=0.5, ge=0, le=1)
-    """The share of samples that are turned by any angle, and zoomed."""
+    """The share of samples that are turned and zoomed."""
+    angle: float | None = Field(default=None, ge=0, le=45)
+    """The largest turn either way, in degrees. By default any."""
     zoom: float = Field(default=0.25, ge=0, le=0.5)
     gain: float = Field(default=0.15, ge=0, le=1)
     """The spread of the logarithm of a factor on all bands; each band adds a third of it."""
@@ -28,6 +30,11 @@ class Augmentation(BaseModel):
     """The spread of the logarithm of a factor on departures from the sample's mean."""
     noise: float = Field(default=0.01, ge=0, le=1)
     """The largest standard deviation of noise, as a share of each band's mean."""
+    hue: float = Field(default=0, ge=0, le=0.5)
+    """For red, green and blue: the largest shift of hue, as a share of the colour circle."""
+    saturation: float = Field(default=0, ge=0, le=1)
+    value: float = Field(default=0, ge=0, le=1)
+    """Each is multiplied by a factor that departs from 1 by up to this much."""
 
 
 @dataclass(frozen=True)
@@ -41,18 +48,25 @@ class Augmented:
         settings = self.settings
         if rng.random() < settings.rotation:
             zoom = (1 + settings.zoom) ** rng.uniform(-1, 1)
-            wider = self.source.sample(rng, int(np.ceil(size * np.sqrt(2) / zoom)) + 4)
-            sample = rotated(wider, rng.uniform(0, 360), zoom, size)
+            turns = (0, 360) if settings.angle is None else (-settings.angle, settings.angle)
+            reach = np.sqrt(2) * np.sin(np.radians(45 + min(turns[1], 45)))
+            wider = self.source.sample(rng, int(np.ceil(size * reach / zoom)) + 4)
+            sample = rotated(wider, rng.uniform(*turns), zoom, size)
         else:
             sample = self.source.sample(rng, size)
         if settings.flips:
-            turns, step = int(rng.integers(4)), rng.choice([-1, 1])
+            quarters, step = int(rng.integers(4)), rng.choice([-1, 1])
+            if settings.flips is not True:
+                quarters = quarters // 2 * 2 if settings.flips == "mirrors" else 0
 
             def flip(array: Any) -> Any:
-                return None if array is None else np.rot90(array, turns, (-2, -1))[..., ::step]
+                return None if array is None else np.rot90(array, quarters, (-2, -1))[..., ::step]
 
             sample = Sample(*map(flip, sample))
-        return sample._replace(image=_relit(sample.image, settings, rng))
+        image = sample.image
+        if len(image) == 3 and (settings.hue or settings.saturation or settings.value):
+            image = _recoloured(image, settings, rng)
+        return sample._replace(image=_relit(image, settings, rng))
 
 
 def rotated(sample: Sample, degrees: float, zoom: float, size: int) -> Sample:
@@ -69,6 +83,16 @@ def rotated(sample: Sample, degrees: float, zoom: float, size: int) -> Sample:
     mask[np.isnan(image).all(axis=0)] = NO_DATA
     weight = None if sample.weight is None else warp(sample.weight, cv2.INTER_NEAREST, 0)
     return Sample(image, mask, weight)
+
+
+def _recoloured(
+    image: NDArray[np.float32], settings: Augmentation, rng: np.random.Generator
+) -> NDArray[np.float32]:
+    hue, *gains = rng.uniform(-1, 1, 3) * [settings.hue, settings.saturation, settings.value]
+    hsv = cv2.cvtColor(np.dstack(list(np.nan_to_num(image).clip(0, 1))), cv2.COLOR_RGB2HSV)
+    hsv[..., 0] = (hsv[..., 0] + 360 * hue) % 360
+    hsv[..., 1:] = np.minimum(hsv[..., 1:] * np.add(gains, 1), 1)
+    return np.where(np.isnan(image), image, cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB).transpose(2, 0, 1))
 
 
 def _relit(

@@ -5,8 +5,10 @@ import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
-from geoaqua.core.classes import BACKGROUND, CLOUD, NO_DATA
+from geoaqua.core.classes import BACKGROUND, CLOUD, NO_DATA, WHITECAP
 from geoaqua.core.errors import InputError
+from geoaqua.models.card import ModelCard
+from geoaqua.stages import whitecap_classes
 from geoaqua.training.label_set import UNNAMED
 
 MOST_CLASSES = 32
@@ -16,6 +18,7 @@ _BACKGROUND_WORDS = {"background", "bg", "water", "sea", "land", "nonfarm", "nof
 _BACKGROUND_WORDS |= {"notafarm", "negative", "falsepositive", "背景", "海水", "陆地"}
 _IGNORED_WORDS = {"ignore", "ignored", "unlabelled", "unlabeled", "unknown", "unsure", "nodata"}
 _IGNORED_WORDS |= {"uncertain", "void", "cloud"}
+_FOAM_WORDS = {"foam", "seafoam", "whitewater", "breaker"}
 _GENERIC_WORDS = {UNNAMED, ANY_FARM, "aquaculture"}
 
 
@@ -38,17 +41,38 @@ def _key(label: str) -> str:
     return label.lower() if _is_code(label.lower()) else fold(label)
 
 
+def _colours(card: ModelCard) -> dict[str, int]:
+    """The class of each colour that `label` paints, with this model or another for whitecaps."""
+    entries = list(card.classes[1:])
+    if WHITECAP in card.class_names:
+        entries = [*whitecap_classes.CLASSES[1:], *entries]
+    values = {entry.name: entry.value for entry in card.classes}
+    return {f"#{bytes(entry.rgb).hex()}": values.get(entry.name, BACKGROUND) for entry in entries}
+
+
 class ClassTable:
     """A model's class names, which grow by the new names that labels bring."""
 
     def __init__(
-        self, known: Sequence[str], *, note: Callable[[str], None], scoring: bool = False
+        self,
+        known: Sequence[str],
+        *,
+        note: Callable[[str], None],
+        scoring: bool = False,
+        card: ModelCard | None = None,
     ) -> None:
         self.names = list(known) or ["background"]
         self.known = len(self.names)
         self.scoring = scoring
         """For scores, no name may be new, but farms may be labelled without their kind."""
         self.note = note
+        self.kinds = [name for name in self.names[1:] if not card or name not in card.not_sea]
+        """What a mark with no class may be."""
+        self.colours = _colours(card) if card and known else {}
+
+    @property
+    def _example(self) -> str:
+        return self.kinds[-1] if self.kinds else "raft"
 
     def find(self, name: str) -> int | None:
         """The mask value of a name that is already understood."""
@@ -58,6 +82,8 @@ class ClassTable:
                 return value
         if folded in _IGNORED_WORDS:
             return NO_DATA
+        if folded in _FOAM_WORDS and WHITECAP in self.names:
+            return self.names.index(WHITECAP)
         return BACKGROUND if folded in _BACKGROUND_WORDS else None
 
     def resolve(
@@ -91,7 +117,7 @@ class ClassTable:
             raise InputError(
                 f"{source}: the model has no class '{name}', only "
                 f"{some(self.names[: self.known])}. Say which it is, as in "
-                f"--class '{name}={self.names[self.known - 1]}', "
+                f"--class '{name}={self._example}', "
                 f"or leave it out with --class '{name}=ignore'."
             )
         if len(self.names) >= MOST_CLASSES:
@@ -113,6 +139,8 @@ class ClassTable:
     def _coded(self, code: str, codes: list[str], given: Mapping[str, str], source: str) -> int:
         if code in ("0", "#000000"):
             return BACKGROUND
+        if code in self.colours:
+            return self.colours[code]
         marks = sorted(set(codes) - {"0", "#000000"}, key=lambda mark: (len(mark), mark))
         # Alone, 255 can only be the farms of a black-and-white mask; beside classes it is "ignore".
         if len(marks) > 1:
@@ -132,15 +160,15 @@ class ClassTable:
             return int(code)
         raise InputError(
             f"{source}: the labels hold {some(marks)}, and the class of {code} is not known. "
-            f"Give each its class, or background or ignore, as in --class '{code}=raft'."
+            f"Give each its class, or background or ignore, as in --class '{code}={self._example}'."
         )
 
     def _unnamed(self, given: Mapping[str, str], source: str, cause: str, prefix: str) -> int:
         if UNNAMED in given:
             return self._named(given[UNNAMED], source)
-        if self.known == 2:
-            return 1
+        if len(self.kinds) == 1:
+            return self.names.index(self.kinds[0])
         if self.known == 1 or self.scoring:
             return self._named(ANY_FARM, source)
-        choices = " or ".join(f"--class {prefix}{name}" for name in self.names[1 : self.known])
+        choices = " or ".join(f"--class {prefix}{name}" for name in self.kinds)
         raise InputError(f"{source}: {cause}. Say what they are: {choices}, or a new name.")

@@ -12,7 +12,7 @@ from geoaqua.core.errors import InputError
 from geoaqua.models.card import ModelCard
 from geoaqua.networks.ndwi_svm import NdwiSvm
 from geoaqua.stages import whitecap_classes
-from geoaqua.training.augmentation import Augmented
+from geoaqua.training.augmentation import Augmentation, Augmented
 from geoaqua.training.loop import History, Validator, fit
 from geoaqua.training.losses import SegmentationLoss
 from geoaqua.training.recipe import Recipe, Simulated, Whitecaps
@@ -29,6 +29,9 @@ SIMULATED_CLASSES = ("background", "cage", "raft")
 # Simulated samples that are scored at each check, from a stream that training never draws on.
 CHECK_SAMPLES, CHECK_SIZE, CHECK_STREAM = 48, 192, 2
 SMALLER_CHANGES = (0.5, 0.75)
+# Defaults for models of camera frames: the sky is up, and telling it from the sea takes room.
+UPRIGHT = {"flips": "horizontal", "angle": 10}
+CAMERA_CROP = 192
 
 
 @dataclass
@@ -60,7 +63,7 @@ def _replays(recipe: Recipe, card: ModelCard) -> bool:
     """Whether simulated samples are mixed in, so that the model keeps what they taught it."""
     only_labels = len(recipe.label_sets) == len(recipe.data)
     taught = recipe.starting_model is not None and "simulat" in card.training_data.lower()
-    return only_labels and taught and recipe.replay > 0
+    return only_labels and taught and recipe.replay > 0 and card.feed == "tiled"
 
 
 def _simulated(settings: SimulationSettings, card: ModelCard) -> Source:
@@ -88,7 +91,7 @@ def _composed(settings: WhitecapSettings, card: ModelCard) -> Source:
 def _sources(recipe: Recipe, card: ModelCard, tiles: Tiles) -> tuple[Source, Source | None]:
     """The mixture to learn from, and its simulated part."""
     shares: dict[Source, float] = {
-        Augmented(TileSource(part), recipe.augmentation): labels.share
+        Augmented(TileSource(part), _augmentation(recipe, card)): labels.share
         for labels, part in zip(recipe.label_sets, tiles.training, strict=True)
     }
     simulations = [(s.simulation, s.share) for s in recipe.data if isinstance(s, Simulated)]
@@ -110,8 +113,27 @@ def _class_weights(recipe: Recipe, names: Sequence[str]) -> list[float]:
     return [recipe.loss.class_weights.get(name, 1.0) for name in names]
 
 
-def schedule_for(recipe: Recipe, tiles: Tiles) -> Schedule:
-    return recipe.full_schedule.model_copy(update={} if tiles.can_rank else {"keep": "last"})
+def schedule_for(recipe: Recipe, card: ModelCard, tiles: Tiles) -> Schedule:
+    changes: dict[str, object] = {} if tiles.can_rank else {"keep": "last"}
+    if card.feed != "tiled" and "crop" not in recipe.schedule.model_fields_set:
+        changes["crop"] = CAMERA_CROP
+    return recipe.full_schedule.model_copy(update=changes)
+
+
+def _augmentation(recipe: Recipe, card: ModelCard) -> Augmentation:
+    given = recipe.augmentation.model_dump(exclude_unset=True)
+    return Augmentation.model_validate((UPRIGHT if card.feed != "tiled" else {}) | given)
+
+
+def _objective(recipe: Recipe, card: ModelCard, start: nn.Module | None) -> SegmentationLoss:
+    loss = recipe.loss
+    return SegmentationLoss(
+        loss.dice,
+        _class_weights(recipe, card.class_names),
+        start,
+        focal=loss.focal and (loss.focal.alpha, loss.focal.gamma),
+        dice_per_image=loss.dice_per_image,
+    )
 
 
 def fit_recipe(
@@ -126,7 +148,7 @@ def fit_recipe(
     note: Callable[[str], None] = print,
 ) -> History:
     """Train `network` in place."""
-    schedule = schedule_for(recipe, tiles)
+    schedule = schedule_for(recipe, card, tiles)
     source, simulated = _sources(recipe, card, tiles)
     checks = [
         simulated.sample(np.random.default_rng([schedule.seed, number, CHECK_STREAM]), CHECK_SIZE)
@@ -146,9 +168,7 @@ def fit_recipe(
         network,
         source if card.takes_gaps else _GapsFilled(source, card),
         schedule,
-        objective=SegmentationLoss(
-            recipe.loss.dice, _class_weights(recipe, card.class_names), start
-        ),
+        objective=_objective(recipe, card, start),
         folder=checkpoint.parent,
         checkpoint=checkpoint.name,
         device=device,

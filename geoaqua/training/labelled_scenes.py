@@ -17,6 +17,7 @@ from geoaqua.core.errors import InputError
 from geoaqua.core.grid import Grid
 from geoaqua.models.card import ModelCard
 from geoaqua.sources.metadata import scene_name
+from geoaqua.sources.photos import Photo
 from geoaqua.sources.reading import Reading
 from geoaqua.sources.scene import read_scene
 from geoaqua.stages.pixel import prepare
@@ -25,6 +26,7 @@ from geoaqua.training.footprints import burn, extent, outline, window_of
 from geoaqua.training.label_set import LabelSet
 from geoaqua.training.mask_labels import MaskFile
 from geoaqua.training.pairing import Pair, is_raster, pair_files
+from geoaqua.training.photo_scenes import as_photo, fed_shape, photo_scene
 from geoaqua.training.polygon_files import PolygonLayer, PolygonReader
 from geoaqua.training.polygon_labels import PolygonLabels, place
 from geoaqua.training.tiles import PRESUMED
@@ -39,6 +41,8 @@ class LabelledScene:
     bands: list[da.Array | None]
     """The model's bands at the model's resolution; None for one that is absent."""
     grid: Grid
+    photo: Photo | None = None
+    """Set for a camera's frame, which has no place on a map."""
     masks: list[MaskFile] = field(default_factory=list)
     values: dict[str, int] = field(default_factory=dict)
     polygons: PolygonLabels | None = None
@@ -120,10 +124,16 @@ def read_label_set(labels: LabelSet, card: ModelCard, table: ClassTable) -> list
 
     found: dict[LabelledScene, list[_Drawn]] = {}
     for pair in filter(lambda pair: pair.labels, pairs):
-        scene = open_image(pair.image, labels, card.bands)
-        fed = prepare(scene, card)
+        if photo := as_photo(pair.image, labels, card):
+            scene = fed = photo_scene(photo, photo.size[::-1], labels.scale)
+            if not table.scoring:  # scores are taken on the photo's own pixels
+                fed = photo_scene(photo, fed_shape(photo, card), labels.scale)
+            fed = prepare(fed, card.updated(resolution=None, coarsest_gsd=None))
+        else:
+            scene = open_image(pair.image, labels, card.bands)
+            fed = prepare(scene, card)
         bands = [fed[band].data if band in fed else None for band in card.bands]
-        labelled = LabelledScene(pair.image, scene, bands, Grid.of(fed))
+        labelled = LabelledScene(pair.image, scene, bands, Grid.of(fed), photo)
         labelled.masks = list(_masks_on(labelled, pair, open_mask))
         layers = [part for path in pair.labels if not is_raster(path) for part in read_layers(path)]
         drawn = list(_shapes_on(labelled, pair, [x for x in layers if not x.is_area], names))

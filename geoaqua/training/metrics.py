@@ -20,14 +20,14 @@ def confusion_matrix(
     return np.bincount(cells, minlength=classes**2).reshape(classes, classes)
 
 
-def _ratio(part: Any, whole: Any) -> Any:
+def ratio(part: Any, whole: Any) -> Any:
     """NaN where there is nothing to divide by."""
     return part / np.where(whole > 0, whole, np.nan)
 
 
-def plain(score: float) -> float | None:
+def plain(score: float, digits: int = 6) -> float | None:
     """A score as JSON holds it: None where it is undefined."""
-    return None if np.isnan(score) else round(float(score), 6)
+    return None if np.isnan(score) else round(float(score), digits)
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,30 +50,30 @@ class PixelScores:
 
     @property
     def precision(self) -> NDArray[np.float64]:
-        return _ratio(self.matrix.diagonal(), self.predicted)
+        return ratio(self.matrix.diagonal(), self.predicted)
 
     @property
     def recall(self) -> NDArray[np.float64]:
-        return _ratio(self.matrix.diagonal(), self.labelled)
+        return ratio(self.matrix.diagonal(), self.labelled)
 
     @property
     def f1(self) -> NDArray[np.float64]:
-        return _ratio(2 * self.matrix.diagonal(), self.labelled + self.predicted)
+        return ratio(2 * self.matrix.diagonal(), self.labelled + self.predicted)
 
     @property
     def iou(self) -> NDArray[np.float64]:
         right = self.matrix.diagonal()
-        return _ratio(right, self.labelled + self.predicted - right)
+        return ratio(right, self.labelled + self.predicted - right)
 
     @property
     def accuracy(self) -> float:
-        return float(_ratio(self.matrix.trace(), self.matrix.sum()))
+        return float(ratio(self.matrix.trace(), self.matrix.sum()))
 
     @property
     def kappa(self) -> float:
         total = self.matrix.sum()
-        by_chance = _ratio(self.labelled, total) @ _ratio(self.predicted, total)
-        return float(_ratio(self.accuracy - by_chance, 1 - by_chance))
+        by_chance = ratio(self.labelled, total) @ ratio(self.predicted, total)
+        return float(ratio(self.accuracy - by_chance, 1 - by_chance))
 
     def mean(self, per_class: NDArray[np.float64]) -> float:
         """The mean over the classes that the labels hold, the background included.
@@ -82,7 +82,7 @@ class PixelScores:
         A class that is labelled and never predicted has a precision of 0 here.
         """
         held = np.nan_to_num(per_class[self.labelled > 0])
-        return float(_ratio(held.sum(), held.size))
+        return float(ratio(held.sum(), held.size))
 
     @property
     def mean_iou(self) -> float:

@@ -24,6 +24,7 @@ from geoaqua.training.validation import classify
 # Open sea is much alike: tiles without farms are kept up to twice those with, or this many.
 FEWEST_EMPTY_TILES = 32
 TILES_PER_READ = 16
+WHOLE_FRAME = 2048
 
 
 def prepare_tiles(
@@ -38,6 +39,8 @@ def prepare_tiles(
 ) -> Tiles:
     """Write the tiles into `folder`. `start` is the network that is about to be fine-tuned."""
     seed, size = recipe.schedule.seed, max(card.window, recipe.schedule.crop)
+    if card.feed == "whole":
+        size = WHOLE_FRAME
     _refuse_overlap([scene for part in training for scene in part], validation)
     parts = [write_tiles(part, size, seed, folder / f"set{n}") for n, part in enumerate(training)]
     placed = [tile for part in parts for tile in part]
@@ -62,8 +65,15 @@ def prepare_tiles(
         # Labels of background alone can only mean that everything found there is wrong.
         farms = counts[1 : len(card.classes)]
         unlabelled = (1 + np.flatnonzero((farms == 0) & farms.any())).tolist()
+        # Masks of whitecaps alone show sky and ship as background, which does not make them sea.
+        unmarked = [e.value for e in card.classes if e.name in card.not_sea and not counts[e.value]]
+        unlabelled = [value for value in unlabelled if value not in unmarked]
         for tile in placed:
             _spare_farms(tile.tile, start, card, [] if tile.image in complete else unlabelled)
+        for each in [tile.tile for tile in placed] + tiles.validation if unmarked else ():
+            mask = each.mask()
+            spared = np.isin(classify(start, each.image(), card), unmarked) & (mask == BACKGROUND)
+            each.write(np.where(spared, np.uint8(AS_BEFORE), mask))
     for label_set, part in zip(recipe.label_sets, tiles.training, strict=True):
         if not count_values(part)[:, :NO_DATA].any():
             raise InputError(

@@ -21,6 +21,7 @@ from geoaqua.training.augmentation import Augmentation
 from geoaqua.training.label_set import LabelSet, listed
 from geoaqua.training.paths import relative_to
 from geoaqua.training.schedule import Schedule
+from geoaqua.training.sea_state import settings as sea_state_settings
 from geoaqua.training.simulation.settings import SimulationSettings
 from geoaqua.training.whitecaps.settings import WhitecapSettings
 
@@ -50,12 +51,20 @@ class Whitecaps(_Section):
     share: PositiveFloat = 1.0
 
 
+class Focal(_Section):
+    alpha: PositiveFloat = 0.5
+    gamma: float = Field(default=2.0, ge=1)
+
+
 class Loss(_Section):
     """Cross-entropy, with these additions."""
 
     dice: float = Field(default=0.5, ge=0)
     """Without it, a class of few pixels takes several times longer to be learnt."""
     class_weights: dict[str, PositiveFloat] = {}
+    focal: Focal | None = None
+    """The whitecap paper's focal loss, in place of cross-entropy."""
+    dice_per_image: bool = False
 
 
 def _kind(source: Any) -> str:
@@ -95,6 +104,8 @@ class Recipe(_Section):
     schedule: Schedule = Schedule()
     loss: Loss = Loss()
     augmentation: Augmentation = Augmentation()
+    sea_state: sea_state_settings.SeaState | None = Field(None, exclude_if=lambda one: one is None)
+    """In place of `data`: pictures with one label each, for a tile model."""
 
     @model_validator(mode="after")
     def _has_one_origin(self) -> Self:
@@ -109,7 +120,8 @@ class Recipe(_Section):
 
     @property
     def starting_model(self) -> str | None:
-        return self.start or (None if "architecture" in self.model else DEFAULT_START)
+        shipped = sea_state_settings.DEFAULT_START if self.sea_state else DEFAULT_START
+        return self.start or (None if "architecture" in self.model else shipped)
 
     @property
     def full_schedule(self) -> Schedule:

@@ -22,6 +22,11 @@ from geoaqua.models.weights import pack_weights
 from geoaqua.training.recipe import Recipe
 
 RECORD_FILE = "training.json"
+# These count only where they are set, so that runs from before they existed are still recognised.
+_LATER_KEYS = {
+    "loss": {"focal", "dice_per_image"},
+    "augmentation": {"angle", "hue", "saturation", "value"},
+}
 
 
 class TrainingRecord(BaseModel):
@@ -76,6 +81,10 @@ def fingerprint_of(recipe: Recipe, card: ModelCard, network: nn.Module, tiles: P
         mode="json",
         exclude={"start": True, "validation": True, "schedule": speed, "data": {"__all__": paths}},
     )
+    settings.get("sea_state", {}).pop("pictures", None)
+    for section, keys in _LATER_KEYS.items():
+        for key in keys - getattr(recipe, section).model_fields_set:
+            del settings[section][key]
     digest = hashlib.sha256(json.dumps([settings, card.class_names]).encode())
     if recipe.starting_model:
         digest.update(pack_weights(network, half=False))

@@ -21,7 +21,7 @@ from geoaqua.training.fitting import (
     fit_recipe,
     schedule_for,
 )
-from geoaqua.training.label_set import LabelSet
+from geoaqua.training.label_set import LabelSet, listed
 from geoaqua.training.loop import History
 from geoaqua.training.recipe import Recipe, load_recipe
 from geoaqua.training.record import (
@@ -64,7 +64,8 @@ def train(
     recipe, output = changed_recipe(recipe, changes), Path(output).expanduser()
     device = resolve_device(device)
     with workspace(output) as scratch:
-        card, network, tiles = prepare_run(recipe, model_name(output.resolve().name), scratch, note)
+        prepare, fit = _steps(recipe)
+        card, network, tiles = prepare(recipe, model_name(output.resolve().name), scratch, note)
         fingerprint = fingerprint_of(recipe, card, network, scratch)
         checkpoint = output / f"checkpoint-{fingerprint}.safetensors"
         if not overwrite and (finished := earlier_run(output, fingerprint, checkpoint)):
@@ -72,7 +73,7 @@ def train(
             return finished
         if checkpoint.exists():
             note("Resuming the unfinished run.")
-        history = fit_recipe(
+        history = fit(
             recipe,
             card,
             network,
@@ -84,16 +85,16 @@ def train(
         )
         record = TrainingRecord(
             fingerprint=fingerprint,
-            recipe=recipe.model_copy(update={"schedule": schedule_for(recipe, tiles)}).model_dump(
-                mode="json"
-            ),
+            recipe=recipe.model_copy(
+                update={"schedule": schedule_for(recipe, card, tiles)}
+            ).model_dump(mode="json"),
             start=recipe.starting_model,
             device=device,
             steps=history.step,
             seconds=round(history.seconds, 1),
             kept_step=history.kept_step,
             kept_change=history.kept_change,
-            held_out=tiles.held_out if tiles.validation else "",
+            held_out=tiles.held_out if tiles.validation or recipe.sea_state else "",
             before=history.first_scores,
             after=history.kept_scores,
         )
@@ -106,6 +107,25 @@ def train(
     return record
 
 
+def _steps(
+    recipe: Recipe,
+) -> tuple[Callable[..., tuple[ModelCard, nn.Module, Tiles]], Callable[..., History]]:
+    """How a run is prepared and fitted: on masks, or on pictures with one label each."""
+    if recipe.sea_state is None:
+        return prepare_run, fit_recipe
+    from geoaqua.training.sea_state.run import fit_pictures, prepare_pictures
+
+    return prepare_pictures, fit_pictures
+
+
+def _class_folder(labels: dict[str, Any], recipe: Recipe) -> Path | None:
+    """Images that come without labels may be labelled by their folders."""
+    folders = [Path(one).expanduser() for one in listed(labels.get("images", []))]
+    if labels.keys() != {"images"} or len(folders) != 1:
+        return None
+    return folders[0] if recipe.sea_state or any(folders[0].glob("*/*")) else None
+
+
 def changed_recipe(
     recipe: str | os.PathLike[str] | Recipe | None, changes: dict[str, Any]
 ) -> Recipe:
@@ -115,7 +135,11 @@ def changed_recipe(
     changes = {key: value for key, value in changes.items() if value is not None}
     labels = {key: changes.pop(key) for key in LabelSet.model_fields if key in changes}
     schedule = {key: changes.pop(key) for key in Schedule.model_fields if key in changes}
-    if labels.keys() & {"images", "labels"}:
+    if folder := _class_folder(labels, recipe):
+        changes["sea_state"] = changes.get("sea_state", {}) | {"pictures": folder}
+    elif labels and recipe.sea_state:
+        raise InputError("This recipe takes only --images, with a folder for each class.")
+    elif labels.keys() & {"images", "labels"}:
         for missing in {"images", "labels"} - labels.keys():
             raise InputError(f"--{missing} is missing: give both --images and --labels.")
         changes["data"] = [labels]
@@ -127,7 +151,7 @@ def changed_recipe(
     if "start" in changes:
         changes["start"] = os.fspath(changes["start"])
     recipe = recipe.updated(changes)
-    if not recipe.data:
+    if not recipe.data and not recipe.sea_state:
         raise InputError(
             "Nothing to train on: give --images and --labels, or a recipe with `data`."
         )
@@ -151,18 +175,20 @@ def prepare_run(
     from geoaqua.training.preparation import prepare_tiles
 
     only_labels = start is None and len(recipe.label_sets) == len(recipe.data)
-    if only_labels:
+    if only_labels and "bands" not in recipe.model:
         defaults["bands"] = first_bands(recipe.label_sets[0], SIMULATED_BANDS)
     card = make_card(start, defaults, recipe.model)
     from_labels = only_labels and "classes" not in recipe.model
-    table = ClassTable(() if from_labels else card.class_names, note=note)
+    table = ClassTable(() if from_labels else card.class_names, note=note, card=card)
     training = [read_label_set(labels, card, table) for labels in recipe.label_sets]
     validation = [s for labels in recipe.validation for s in read_label_set(labels, card, table)]
     if len(table.names) < 2:
         raise InputError("The labels hold no farms, so a new model has nothing to learn.")
     if start and (new := table.names[len(start.card.classes) :]):
+        known = start.card.mapped_classes[-1].name
         note(
-            f"New to the model: {some(new)}. If it has another name there, pass --class NAME=raft."
+            f"New to the model: {some(new)}. If it has another name there, "
+            f"pass --class NAME={known}."
         )
     card = card.updated(classes=table.names) if from_labels else with_classes(card, table.names)
     if training and "training_data" not in recipe.model:

@@ -50,15 +50,18 @@ class _FarmMatcher:
 
 
 def score_strips(
-    strips: Iterable[tuple[NDArray[np.uint8], NDArray[np.uint8]]], classes: Sequence[str]
+    strips: Iterable[tuple[NDArray[np.uint8], NDArray[np.uint8]]],
+    classes: Sequence[str],
+    not_sea: Sequence[str] = (),
 ) -> Scores:
     """Score one map, given as its true and predicted classes in strips from top to bottom."""
     matrix = np.zeros((len(classes),) * 2, np.int64)
-    matchers = {name: _FarmMatcher() for name in classes[1:]}
+    matchers = {name: _FarmMatcher() for name in classes[1:] if name not in not_sea}
     for truth, predicted in strips:
         matrix += confusion_matrix(truth, predicted, len(classes))
         scored = (truth < len(classes)) & (predicted < len(classes))
-        for value, matcher in enumerate(matchers.values(), start=1):
+        for name, matcher in matchers.items():
+            value = classes.index(name)
             matcher.add((truth == value) & scored, (predicted == value) & scored)
     farms = {name: matcher.finish() for name, matcher in matchers.items()}
     return Scores(PixelScores(matrix, classes), farms)

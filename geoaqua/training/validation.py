@@ -9,25 +9,35 @@ from numpy.typing import NDArray
 from torch import nn
 
 from geoaqua.engine.runtime import Window, network_input
-from geoaqua.models.card import ModelCard
+from geoaqua.models.card import SIDE_STEP, ModelCard
 from geoaqua.training.metrics import PixelScores, confusion_matrix
 from geoaqua.training.samples import Sample
 from geoaqua.training.tiles import Tile
 
+LETTERBOX_GREY = 128 / 255
+
 
 def as_fed(window: NDArray[np.float32], card: ModelCard) -> NDArray[np.float32]:
     """A window with its gaps as `predict` gives them to this model."""
+    if card.feed == "letterboxed":
+        return np.nan_to_num(window, nan=LETTERBOX_GREY)
     whole = Window(slice(None), slice(None), has_gaps=bool(np.isnan(window).any()))
     return network_input(window, whole, card, np)
 
 
 @torch.no_grad()
 def classify(network: nn.Module, image: NDArray[np.floating], card: ModelCard) -> NDArray[np.uint8]:
-    """The class of each pixel of a tile, in padded windows that do not overlap.
+    """The class of each pixel of a tile, in padded windows that do not overlap, or whole.
 
     For a tile of one window this is what `predict` gives, without the wait for an export.
     """
     device = next(network.parameters()).device
+    if card.feed == "whole":
+        _, height, width = image.shape
+        margins = (0, 0), (0, -height % SIDE_STEP), (0, -width % SIDE_STEP)
+        frame = np.pad(as_fed(image.astype(np.float32), card), margins, "edge")
+        logits = network(torch.from_numpy(frame)[None].to(device))
+        return logits[0, :, :height, :width].max(dim=0).indices.byte().cpu().numpy()
     classes = np.empty_like(image[0], np.uint8)
     size = card.window
     for top in range(0, len(classes), size):

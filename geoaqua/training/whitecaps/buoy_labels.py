@@ -15,11 +15,15 @@ BURNT_OUT = 240
 DARKEST_SKY = 25
 
 
+def is_calm(force: int | None) -> bool:
+    return force is not None and force <= CALM_FORCE
+
+
 def labelled_view(view: np.ndarray, force: int | None) -> Picture | None:
     """What cannot be told is left unlabelled. None for a view in which nothing can."""
     rows = np.arange(len(view))[:, None]
     mask = np.full(view.shape[:2], NO_DATA, np.uint8)
-    calm = force is not None and force <= CALM_FORCE
+    calm = is_calm(force)
     horizon = horizon_rows(view)
     if horizon is not None:
         mask[rows < horizon - HORIZON_DOUBT] = SKY

@@ -11,7 +11,7 @@ from geoaqua.stages.whitecap_classes import OBSTACLE, SEA, WHITECAP
 from geoaqua.training.buoys import Strip, read_strips
 from geoaqua.training.samples import Sample
 from geoaqua.training.simulation.texture import chance, pick, spread
-from geoaqua.training.whitecaps.buoy_labels import CALM_FORCE, labelled_view
+from geoaqua.training.whitecaps.buoy_labels import is_calm, labelled_view
 from geoaqua.training.whitecaps.foam import Foam, lay_foam, storm_foam
 from geoaqua.training.whitecaps.obstacles import add_ship, no_sea
 from geoaqua.training.whitecaps.optics import add_drops, add_glitter, add_haze, photographed
@@ -60,8 +60,7 @@ class WhitecapSimulator:
     def _strips(self) -> dict[str, list[Strip]]:
         strips = read_strips(self.settings.pictures / "ndbc_buoycam_2022")
         strips = [strip for strip in strips if strip.fold in self.settings.buoy_folds]
-        calm = [s for s in strips if s.force is not None and s.force <= CALM_FORCE]
-        return {"buoy": strips, "calm buoy": calm}
+        return {"buoy": strips, "calm buoy": [s for s in strips if is_calm(s.force)]}
 
     def sample(self, rng: Generator, size: int) -> Sample:
         kind = pick(rng, WITH_BUOYS if self.settings.buoy_folds else WITHOUT_BUOYS)

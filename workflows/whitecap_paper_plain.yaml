@@ -1,0 +1,4 @@
+# Ablation: ResUNet, with neither kind of attention.
+extends: whitecap_paper.yaml
+model:
+  options: {ema: false, se: false}

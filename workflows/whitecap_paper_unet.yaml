@@ -1,0 +1,4 @@
+# Comparison: the original U-Net.
+extends: whitecap_paper.yaml
+model:
+  architecture: classic_unet
