@@ -6,35 +6,21 @@ import typer
 
 from geoaqua.cli import options
 from geoaqua.cli.display import for_each_input
+from geoaqua.workflow.settings import InspectSettings
 
 
+@options.with_settings
 def inspect(
-    inputs: options.Scenes = None,
-    model: options.Models = None,
-    bands: options.Bands = None,
-    scale: options.Scale = None,
-    offset: options.Offset = None,
-    pixel_size: options.PixelSize = None,
-    aoi: options.Aoi = None,
-    dates: options.Dates = None,
-    composite: options.Composite = False,
-    catalog: options.Catalog = None,
-    collection: options.Collection = None,
-    max_cloud: options.MaxCloud = None,
-    clouds: options.Clouds = True,
-    as_json: options.Json = False,
+    settings: InspectSettings, inputs: options.Scenes = None, as_json: options.Json = False
 ) -> None:
     """Show how an input will be read, and why."""
-    from geoaqua.sources.reading import Reading
     from geoaqua.workflow import inspection
     from geoaqua.workflow.selection import Selection
 
-    search = {"catalog": catalog, "collection": collection, "max_cloud": max_cloud}
-    reading = Reading(bands, scale, offset, pixel_size, clouds)
-    scenes = Selection(inputs or [], reading, aoi, dates, composite, search).scenes([])
+    scenes = Selection(inputs or [], settings).scenes([])
 
     def report_on(name: str) -> None:
-        report = inspection.inspect(scenes[name](), model or inspection.DEFAULT_MODEL)
+        report = inspection.inspect(scenes[name].open(), settings.model or inspection.DEFAULT_MODEL)
         if as_json:
             typer.echo(json.dumps(report, indent=2, ensure_ascii=False))
             return

@@ -1,15 +1,17 @@
 """Files and folders that appear under their final name only when whole."""
 
 import errno
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import platformdirs
 from filelock import FileLock, Timeout
 
-from geoaqua.core.errors import BusyError, GeoaquaError, OutputError, root_cause
+from geoaqua.core.errors import BusyError, GeoaquaError, InputError, OutputError, root_cause
 
 
 @contextmanager
@@ -25,6 +27,15 @@ def writing_to(place: Path, *failures: type[Exception]) -> Iterator[None]:
             f"{place}: cannot write there ({root_cause(error)}). "
             "Check the free space and permissions, or choose another folder with -o."
         ) from error
+
+
+def check_name(name: str) -> None:
+    if not name or Path(name).name != name or "\\" in name:
+        raise InputError(f"name {name}: it becomes a file name, so it cannot hold a path.")
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("GEOAQUA_CACHE") or platformdirs.user_cache_dir("geoaqua"))
 
 
 def check_space(folder: Path, needed: int) -> None:

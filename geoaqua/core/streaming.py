@@ -42,7 +42,7 @@ def stream(
         stream_on_cluster(client, graph, keys, consume, pace)
         return
 
-    threads = local_threads()
+    threads = blocks_ahead()
     paced, done = _paced(graph, keys, ahead=threads)
     positions = {key: position for position, key in enumerate(keys)}
 
@@ -71,8 +71,12 @@ def current_client() -> Any:
     return getattr(get_scheduler(cls=da.Array), "__self__", None)
 
 
-def local_threads() -> int:
-    """The number of blocks in flight without a cluster."""
+def blocks_ahead() -> int:
+    """The number of blocks in flight."""
+    if client := current_client():
+        from geoaqua.core.cluster_stream import Cluster
+
+        return Cluster.of(client).blocks_ahead
     return int(dask.config.get("num_workers", None) or min(CPU_COUNT + 1, _MAX_THREADS))
 
 

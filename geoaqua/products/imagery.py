@@ -11,9 +11,10 @@ from dask.task_spec import List, Task, TaskRef
 
 from geoaqua.core.blocks import Blocks, Layer, Span, extent, token
 from geoaqua.core.errors import OutputError
-from geoaqua.core.files import check_space, writing_to
+from geoaqua.core.files import check_name, check_space, writing_to
 from geoaqua.core.grid import Grid
 from geoaqua.products.cog import RasterLayout, write_cog
+from geoaqua.products.destination import open_destination
 from geoaqua.products.output_folder import OutputFolder
 from geoaqua.products.provenance import scene_record
 from geoaqua.products.resuming import save_blocks
@@ -38,9 +39,22 @@ def write_scene(
     `path` is a .tif file, or a folder in which to write NAME.tif. As with `write`, a finished file
     is kept and an unfinished one resumed.
     """
-    path = Path(path).expanduser()
-    if path.suffix.lower() not in (".tif", ".tiff"):
-        path /= f"{scene.attrs.get('name', 'scene')}.tif"
+    folder, file = split_raster_path(path)
+    with open_destination(folder) as destination:
+        path = destination.folder / (file or f"{scene.attrs.get('name', 'scene')}.tif")
+        check_name(path.name if file else scene.attrs.get("name", "scene"))
+        written = _write(scene, path, overwrite, progress)
+        destination.send(path.stem, overwrite)
+        return destination.located(written)
+
+
+def split_raster_path(path: str | os.PathLike[str]) -> tuple[str, str | None]:
+    """The folder, and the file if `path` ends in a GeoTIFF's name."""
+    folder, file = os.path.split(path)
+    return (folder, file) if file.lower().endswith((".tif", ".tiff")) else (os.fspath(path), None)
+
+
+def _write(scene: xr.Dataset, path: Path, overwrite: bool, progress: Progress | None) -> Written:
     items = json.loads(scene.attrs.get("items", "[]"))
     if full_address(path) in [scene.attrs.get("source"), *(item["source"] for item in items)]:
         raise OutputError(f"{path}: is one of the inputs. Choose another name.")

@@ -7,24 +7,27 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import xarray as xr
+from dask.task_spec import Task
 from pyogrio.errors import DataLayerError, DataSourceError
 from rasterio._err import CPLE_BaseError
 from rasterio.errors import RasterioError
 
-from geoaqua.core.blocks import token
+from geoaqua.core.blocks import Layer, token
 from geoaqua.core.errors import InputError, OutputError
-from geoaqua.core.files import check_space, writing_to
+from geoaqua.core.files import check_name, check_space, writing_to
 from geoaqua.products.assembly import RASTERS, assemble_polygons, assemble_raster, raster_layout
+from geoaqua.products.destination import open_destination
 from geoaqua.products.features import block_tasks, check_min_area
 from geoaqua.products.output_folder import OutputFolder
+from geoaqua.products.preview import PREVIEW_ENDING, Preview
 from geoaqua.products.provenance import record_of
 from geoaqua.products.result import Result
 from geoaqua.products.resuming import Progress as Progress
 from geoaqua.products.resuming import save_blocks
-from geoaqua.products.saved_blocks import Contents, SavedBlocks, pack_block
+from geoaqua.products.saved_blocks import Contents, SavedBlocks, pack_block, pack_tables
 from geoaqua.products.vector_files import WRITERS, geopackage_layers
 from geoaqua.sources.naming import split_names
 
@@ -60,7 +63,7 @@ def write(
 
     Args:
         result: What `predict` gives, or a list of one scene's results, which share its read.
-        folder: Where the files go. They get their names only once all are whole.
+        folder: A folder or s3://BUCKET/PREFIX. Files get their names only once all are whole.
         name: The NAME in `NAME.gpkg` and the polygons' `scene`. By default the input file's.
         formats: Any of gpkg, shp, geojson and parquet.
         probability: Also write the probabilities.
@@ -69,27 +72,71 @@ def write(
         raster: Write the class raster.
         progress: Called with the number of blocks done and the number in all.
     """
-    check_min_area(min_area)
-    datasets = list(result) if isinstance(result, Sequence) else [result]
-    parts = [Result.of(dataset) for dataset in datasets]
-    if not parts:
-        raise InputError("there is no result to write.")
-    name = name or parts[0].legend.scene
-    if Path(name).name != name or "\\" in name:
-        raise InputError(f"name {name}: it becomes a file name, so it cannot hold a path.")
-    parts = [part.named(name) for part in parts]
-    kinds = ["classes"] * raster + ["probability"] * probability + parse_formats(formats)
-    _check(parts, kinds)
-    folder = Path(folder).expanduser()
-    with writing_to(folder, *WRITE_FAILURES), OutputFolder.claim(folder, name) as output:
-        written = Written()
-        jobs = [_Job(part, kinds, float(min_area), output, overwrite, written) for part in parts]
-        if jobs := [job for job in jobs if job.wanted]:
-            _run(jobs, output, written, progress)
-        for part in parts:
-            model = part.legend.model
+    order = _Order.of(result, name, formats, probability, min_area, overwrite, raster)
+    with open_destination(folder) as destination:
+        local, written = destination.folder, Written()
+        with writing_to(local, *WRITE_FAILURES), OutputFolder.claim(local, order.name) as output:
+            if jobs := order.jobs(output, written):
+                _run(jobs, output, written, progress)
+        for model in (part.legend.model for part in order.parts):
             written.totals[model] = output.provenance["results"].get(model, {}).get("totals", {})
-        return written
+        destination.send(order.name, overwrite)
+        return destination.located(written)
+
+
+def files_to_write(results: Sequence[xr.Dataset], folder: Path, **options: Any) -> Written:
+    """The files that `write` would make and keep, or its refusal. Nothing is computed."""
+    order, written = _Order.of(results, **options), Written()
+    jobs = order.jobs(OutputFolder(folder, order.name), written)
+    files = dict.fromkeys(file for job in jobs for file in job.wanted.values())
+    written.files = [folder / file for file in [*files, *[f"{order.name}.json"] * bool(files)]]
+    return written
+
+
+@dataclass(frozen=True)
+class _Order:
+    """The arguments of `write`, checked."""
+
+    name: str
+    parts: list[Result]
+    preview: Preview | None
+    kinds: list[str]
+    min_area: float
+    overwrite: bool
+
+    @classmethod
+    def of(
+        cls,
+        result: xr.Dataset | Sequence[xr.Dataset],
+        name: str | None = None,
+        formats: str | Sequence[str] = "gpkg",
+        probability: bool = False,
+        min_area: float = 0,
+        overwrite: bool = False,
+        raster: bool = True,
+    ) -> Self:
+        check_min_area(min_area)
+        datasets = list(result) if isinstance(result, Sequence) else [result]
+        parts = [Result.of(dataset) for dataset in datasets]
+        if not parts:
+            raise InputError("there is no result to write.")
+        name = name or parts[0].legend.scene
+        check_name(name)
+        parts = [part.named(name) for part in parts]
+        kinds = ["classes"] * raster + ["probability"] * probability + parse_formats(formats)
+        _check(parts, kinds)
+        preview = Preview.of(datasets[0]) if raster else None
+        return cls(name, parts, preview, kinds, float(min_area), overwrite)
+
+    def jobs(self, output: OutputFolder, written: Written) -> list["_Job"]:
+        """Those with anything left to do. Finished files are noted in `written`."""
+        jobs = [
+            _Job(part, self.kinds, self.min_area, output, self.overwrite, written)
+            for part in self.parts
+        ]
+        if self.preview:
+            jobs[0].add_preview(self.preview, output, self.overwrite)
+        return [job for job in jobs if job.wanted]
 
 
 def parse_formats(formats: str | Sequence[str]) -> list[str]:
@@ -138,6 +185,7 @@ class _Job:
         self._identity = result.classes.name, legend.grid.transform[:6], str(legend.grid.crs)
         self.wanted: dict[str, str] = {}
         self.replaced: set[str] = set()
+        self.preview: Preview | None = None
         if overwrite:  # The model's other files would otherwise be left showing the old result.
             others = [*RASTERS, *WRITERS] if "classes" in kinds else list(WRITERS)
             names = {kind: self._file_name(kind) for kind in others if kind not in kinds}
@@ -164,13 +212,25 @@ class _Job:
                 )
             self.wanted[kind] = path.name
 
+    def add_preview(self, preview: Preview, output: OutputFolder, overwrite: bool) -> None:
+        """A scene's models share one, which stays as long as its imagery does."""
+        file = self.result.legend.scene + PREVIEW_ENDING
+        recorded = output.recorded_key(self.result.legend.model, file)
+        if (output.folder / file).exists():
+            if not overwrite and not (self.wanted and recorded not in (None, preview.key)):
+                return
+            self.replaced.add(file)
+        self.preview, self.wanted["preview"] = preview, file
+
     def key(self, kind: str) -> str:
+        if self.preview and kind == "preview":
+            return self.preview.key
         return token(self._identity, None if kind in RASTERS else self.min_area)
 
     @property
     def contents(self) -> Contents:
         return Contents(
-            "probability" in self.wanted, bool(self.wanted.keys() - RASTERS), self.min_area
+            "probability" in self.wanted, bool(self.wanted.keys() & WRITERS), self.min_area
         )
 
     def _file_name(self, kind: str) -> str:
@@ -205,14 +265,21 @@ def _compute_blocks(
     jobs: list[_Job], output: OutputFolder, progress: Progress | None
 ) -> list[SavedBlocks]:
     blocks = []
+    tiles: Layer = {}
+    arrays = [array for job in jobs for array in job.result.arrays]
     for job in jobs:
         name = token(
             job.key("gpkg"), job.contents, job.result.legend.scene, job.result.classes.chunks
         )
-        tasks, _ = block_tasks(job.result, f"pack-{name}", pack_block, job.contents)
+        needs_network = bool(job.wanted.keys() - {"preview"})
+        name = token(name, job.preview.key, needs_network) if job.preview else name
+        tasks, places = block_tasks(job.result, f"pack-{name}", pack_block, job.contents)
+        if job.preview:
+            tasks = tasks if needs_network else {key: Task(key, pack_tables, {}) for key in tasks}
+            tasks, tiles = job.preview.riding(tasks, places)
+            arrays += job.preview.bands.values()
         blocks.append((tasks, SavedBlocks(output.work / name)))
-    arrays = [array for job in jobs for array in job.result.arrays]
-    save_blocks(blocks, {}, arrays, progress, output.drafts)
+    save_blocks(blocks, tiles, arrays, progress, output.drafts)
     return [store for _, store in blocks]
 
 
@@ -223,6 +290,9 @@ def _draft_files(job: _Job, store: SavedBlocks, output: OutputFolder) -> dict[st
     record["products"] = {file: job.key(kind) for kind, file in job.wanted.items()}
     for kind, file in job.wanted.items():
         draft, final = output.drafts / file, output.folder / file
+        if job.preview and kind == "preview":
+            job.preview.assemble(draft, store)
+            continue
         if kind in RASTERS:
             assemble_raster(draft, kind, job.result, store)
             continue

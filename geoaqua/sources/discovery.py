@@ -69,13 +69,27 @@ def find_images(given: Source) -> list[Image]:
     return [Image(None, partial(open_stack, source))]
 
 
+def is_product(folder: Path) -> bool:
+    """Whether the folder is one input. A damaged product is, so that it fails on its own."""
+    if eopf.is_eopf(folder) or _is_zarr(folder) or safe.product_metadata(folder):
+        return True
+    try:
+        return bool(folder_images(folder))
+    except InputError:
+        return True
+
+
+def _is_zarr(folder: Path) -> bool:
+    return (folder / ".zgroup").exists() or (folder / "zarr.json").exists()
+
+
 def folder_images(folder: Path) -> list[Image]:
     """The images of a folder that is one product, or a set of band files; else none."""
     source = str(folder)
     if eopf.is_eopf(folder):
         layers, metadata = eopf.read_eopf(folder)
         return [Image(metadata.acquired, partial(cubes.scene_from_layers, layers, metadata))]
-    if (folder / ".zgroup").exists() or (folder / "zarr.json").exists():
+    if _is_zarr(folder):
         return _cube_images(cubes.open_cube_file(source, engine="zarr", consolidated=False), source)
     if safe.product_metadata(folder):
         return list(map(Image.of, safe.read_safe(folder, source)))

@@ -19,7 +19,7 @@ from geoaqua.core.blocks import token
 from geoaqua.core.errors import InputError
 from geoaqua.core.tables import read_text
 from geoaqua.core.times import SECOND, as_duration, moment_in_name
-from geoaqua.sources.inputs import distinct_names, expand_inputs
+from geoaqua.sources.inputs import PHOTOS, distinct_names, expand_inputs
 from geoaqua.sources.photos import PHOTO_SUFFIXES, Photo
 from geoaqua.sources.timing import Timing
 from geoaqua.sources.video import VIDEO_SUFFIXES, Video
@@ -46,12 +46,15 @@ def frame_files(inputs: PathLike | Sequence[PathLike]) -> list[Path]:
 
 def recordings(files: Sequence[Path]) -> dict[str, list[Path]]:
     """By NAME: each video on its own, and the photos of each folder together."""
-    groups: dict[Path, list[Path]] = {}
+    groups: dict[str, list[Path]] = {}
     for file in files:
-        groups.setdefault(file.parent if _is_photo(file) else file, []).append(file)
-    # The ending keeps a dot in a folder's name from being taken for the start of a suffix.
-    labels = [f"{key.resolve()}.photos" if key.is_dir() else str(key) for key in groups]
-    return dict(zip(distinct_names(labels), groups.values(), strict=True))
+        groups.setdefault(recording_label(file), []).append(file)
+    return dict(zip(distinct_names(list(groups)), groups.values(), strict=True))
+
+
+def recording_label(file: Path) -> str:
+    """The video, or the photo's folder with an ending, lest a dot in its name pass for one."""
+    return f"{file.parent.resolve()}{PHOTOS}" if _is_photo(file) else str(file)
 
 
 @dataclass(frozen=True)

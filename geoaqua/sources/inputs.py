@@ -12,8 +12,11 @@ from geoaqua.core.blocks import token
 from geoaqua.core.errors import InputError, redact
 from geoaqua.sources.metadata import scene_name
 from geoaqua.sources.raster import RESULT_TAG, full_address, is_local, using
+from geoaqua.sources.remote import unsigned
 
 RASTER_SUFFIXES = {".tif", ".tiff", ".jp2", ".vrt", ".img", ".png", ".jpg", ".jpeg", ".bmp"}
+# Added to a folder of photos, to make it an input with a name.
+PHOTOS = ".photos"
 
 
 def expand_inputs(
@@ -70,15 +73,15 @@ def _is_result(file: Path) -> bool:
 
 
 def _scenes(folder: Path) -> list[Path]:
-    from geoaqua.sources.discovery import folder_images, item_files
+    from geoaqua.sources.discovery import is_product, item_files
 
     files = _files(folder, RASTER_SUFFIXES | {".nc"})
-    if folder_images(folder):  # Previews and masks lie beside band files, but so may other scenes.
+    if is_product(folder):  # Previews and masks lie beside band files, but so may other scenes.
         return [
             folder,
             *(file for file in files if len(band_descriptions(file)) > 2 and not _is_result(file)),
         ]
-    products = [path for path in sorted(folder.iterdir()) if path.is_dir() and folder_images(path)]
+    products = [path for path in sorted(folder.iterdir()) if path.is_dir() and is_product(path)]
     unzipped = {scene_name(str(path)) for path in products}
     files = [file for file in files if not _is_result(file)]
     zips = [file for file in _files(folder, {".zip"}) if scene_name(str(file)) not in unzipped]
@@ -87,15 +90,25 @@ def _scenes(folder: Path) -> list[Path]:
 
 def distinct_names(sources: Sequence[str]) -> list[str]:
     """Each input's NAME: its file's, extended by a hash of its path where inputs share one."""
-    names = [scene_name(_named_part(full_address(source))) for source in sources]
-    uses = Counter(name.casefold() for name in names)
+    uses = Counter(plain_name(source).casefold() for source in sources)
     return [
-        name if uses[name.casefold()] == 1 else f"{name}_{token(redact(full_address(source)))[:6]}"
-        for name, source in zip(names, sources, strict=True)
+        plain_name(source) if uses[plain_name(source).casefold()] == 1 else hashed_name(source)
+        for source in sources
     ]
 
 
-def _named_part(source: str) -> str:
+def plain_name(source: str) -> str:
+    return scene_name(named_part(full_address(source)))
+
+
+def hashed_name(source: str) -> str:
+    address = full_address(source)
+    # A query may be all that tells two URLs apart, but its signature changes.
+    identity = redact(address) if unsigned(address).endswith(" []") else unsigned(address)
+    return f"{plain_name(source)}_{token(identity)[:6]}"
+
+
+def named_part(source: str) -> str:
     """A product that is given by its metadata file takes the name of its folder."""
     is_generic = re.fullmatch(r"MTD_MSIL\w\w\.xml|manifest\.safe", Path(source).name)
     return str(Path(source).parent) if is_generic else source

@@ -23,6 +23,12 @@ class Reading:
     # Of a product's many files only these are opened, if it has them and `bands` does not choose.
     wanted: Collection[str] = ()
     area: Area | None = None
+    # The folder that the input lay in when its results were begun, and the one that it is in now.
+    moved: tuple[str, str] = ("", "")
+
+    def first_address(self, file: str) -> str:
+        """What identifies one of the input's files, wherever it has gone."""
+        return file.replace(self.moved[1], self.moved[0], 1)
 
     def focus(self, grid: Grid, source: str) -> tuple[Span, Span] | None:
         return self.area.window(grid, source) if self.area else None

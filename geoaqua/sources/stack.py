@@ -28,7 +28,9 @@ def _scene(dataset: DatasetReader, source: str, reading: Reading) -> xr.Dataset:
     raster.check_readable(dataset, source)
     grid = read_grid(dataset, reading.pixel_size, source)
     reader, gaps, names, names_from = _plan(dataset, reading.bands, source)
-    stored = StoredRaster(dataset, reader, gaps, reading.focus(grid, source))
+    stored = StoredRaster(
+        dataset, reader, gaps, reading.first_address(source), reading.focus(grid, source)
+    )
     bands, flags = names[: len(gaps.nodata)], names[len(gaps.nodata) :]
 
     metadata = Metadata.gather(source, dataset.tags())

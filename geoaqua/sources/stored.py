@@ -35,9 +35,13 @@ class StoredRaster:
         dataset: DatasetReader,
         reader: RasterReader,
         gaps: Gaps,
+        address: str,
         focus: tuple[Span, Span] | None = None,
     ) -> None:
-        """Chunks are cut around the `focus`, so that slicing to it reads no other block."""
+        """Chunks are cut around the `focus`, so that slicing to it reads no other block.
+
+        The arrays are named after `address`, and after the size and time of the files.
+        """
         source = reader.source
         self._reader = replace(
             reader, keeps_open=raster.is_sequential(dataset) and not remote.is_remote(source)
@@ -52,7 +56,7 @@ class StoredRaster:
         rows, columns = map(
             _spans, dataset.shape, raster.chunk_shape(dataset), self._block, focus or ((), ())
         )
-        identity = remote.unsigned(source), stamps, reader.indexes, reader.alpha, gaps, focus
+        identity = remote.unsigned(address), stamps, reader.indexes, reader.alpha, gaps, focus
         self._blocks = Blocks(f"read-{token(*identity)}", rows, columns)
         self._reads: Layer = {}
         for index, *place in self._blocks:

@@ -99,11 +99,18 @@ class BatchSettings(Settings):
     ] = None
 
 
-class CompositeSettings(BatchSettings, PlaceSettings, ReadingSettings):
+class NameSettings(Settings):
+    name: Annotated[
+        str | None,
+        Option("Output", "The NAME of the files, for one scene.", "NAME", default="the input's"),
+    ] = None
+
+
+class CompositeSettings(BatchSettings, NameSettings, PlaceSettings, ReadingSettings):
     pass
 
 
-class PredictSettings(BatchSettings, PolygonSettings, WindowSettings, SceneSettings):
+class ModelSettings(Settings):
     model: Annotated[
         Several[Any],
         Option(
@@ -114,8 +121,13 @@ class PredictSettings(BatchSettings, PolygonSettings, WindowSettings, SceneSetti
             file=True,
         ),
     ] = []  # noqa: RUF012
+
+
+class InspectSettings(ModelSettings, SceneSettings):
+    pass
+
+
+class PredictSettings(
+    BatchSettings, NameSettings, PolygonSettings, WindowSettings, ModelSettings, SceneSettings
+):
     probability: Annotated[bool, Option("Output", "Also write the probabilities.")] = False
-    name: Annotated[
-        str | None,
-        Option("Output", "The NAME of one scene's files.", "NAME", default="the input's"),
-    ] = None

@@ -62,7 +62,7 @@ class Product:
             raise InputError(f"{source}: its band files are missing or empty. Download it again.")
         names = reading.choose(self.bands, source)
         with ThreadPoolExecutor(_OPENING_THREADS) as pool:
-            opening_flags = pool.submit(self._open_flags) if reading.clouds else None
+            opening_flags = pool.submit(self._open_flags, reading) if reading.clouds else None
             opened = dict(
                 zip(
                     names, pool.map(lambda name: self._open_band(name, reading), names), strict=True
@@ -100,7 +100,10 @@ class Product:
             gaps = Gaps(dataset.shape, (dataset.nodata,), black_is_empty=not self.is_browser_export)
             reader = RasterReader(asset.location, [1], token_url=self.token_url)
             grid = _grid(dataset, asset, reading.pixel_size)
-            stored = StoredRaster(dataset, reader, gaps, reading.focus(grid, asset.location))
+            address = reading.first_address(asset.location)
+            stored = StoredRaster(
+                dataset, reader, gaps, address, reading.focus(grid, asset.location)
+            )
             return _OpenBand(stored, grid, self._evidence(dataset, asset, reading))
 
         return self._using(asset, plan)
@@ -121,7 +124,7 @@ class Product:
             evidence, stated_scale=asset.scale, stated_offset=offset, stated_by=asset.stated_by
         )
 
-    def _open_flags(self) -> tuple[str, Plane] | None:
+    def _open_flags(self, reading: Reading) -> tuple[str, Plane] | None:
         kind = next((kind for kind in ("scl", "qa60", "msk_classi") if kind in self.flags), None)
         if kind is None:
             return (
@@ -135,7 +138,8 @@ class Product:
             # An L1C mask has a band each for opaque cloud and cirrus, and a third for snow.
             indexes = [1, 2][: dataset.count if kind == "msk_classi" else 1]
             reader = RasterReader(asset.location, indexes, token_url=self.token_url)
-            stored = StoredRaster(dataset, reader, Gaps(dataset.shape, ()))
+            address = reading.first_address(asset.location)
+            stored = StoredRaster(dataset, reader, Gaps(dataset.shape, ()), address)
             codes = (
                 stored.codes(0)
                 if len(indexes) == 1

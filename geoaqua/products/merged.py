@@ -1,0 +1,79 @@
+"""One GeoPackage with the polygons of every scene in a folder."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+import pyarrow as pa
+import pyproj
+import shapely
+
+from geoaqua.core.blocks import token
+from geoaqua.core.errors import InputError
+from geoaqua.core.files import writing_to
+from geoaqua.products.features import SCHEMA
+from geoaqua.products.holdings import Holding, find_holdings, reprojected, shapes_of, shown_classes
+from geoaqua.products.output_folder import OutputFolder
+from geoaqua.products.styles import legend_style
+from geoaqua.products.vector_files import VectorLayer, geopackage_layers, write_geopackage
+from geoaqua.products.writer import WRITE_FAILURES, Written
+
+MERGED = "merged"
+_LONLAT = pyproj.CRS(4326)
+
+
+def write_merged(folder: Path) -> tuple[Written, dict[str, str]]:
+    """Writes merged.gpkg, a layer per model, if the folder holds several scenes with a CRS.
+
+    It follows the scenes' files, edits included. Also returns why any scene is left out.
+    """
+    holdings, _ = find_holdings(folder)
+    scenes = [one for one in holdings if one.kind == "scene" and one.polygons and one.grid.crs]
+    earlier = {one.kind for one in holdings if one.name.lower() == MERGED}
+    is_wanted = len({scene.name for scene in scenes}) > 1 or (scenes and earlier)
+    if not is_wanted or earlier - {MERGED}:  # The name may have been given to an input.
+        return Written(), {}
+    path, key = folder / f"{MERGED}.gpkg", token([scene.stamp for scene in scenes])
+    layers: dict[str, list[Holding]] = defaultdict(list)
+    for scene in scenes:
+        layers[scene.key].append(scene)
+    with writing_to(folder, *WRITE_FAILURES), OutputFolder.claim(folder, MERGED) as output:
+        if path.exists() and output.recorded_key(MERGED, path.name) == key:
+            return Written(kept=[path]), output.provenance["results"][MERGED]["left_out"]
+        geopackage_layers(path)  # refuses one that is open in another program
+        left_out: dict[str, str] = {}
+        for model, parts in layers.items():
+            crs = parts[0].grid.crs if len({one.grid.crs for one in parts}) == 1 else _LONLAT
+            style = legend_style(shown_classes(parts[0].record["model"]["card"]))
+            tables = _tables(parts, crs, left_out)
+            write_geopackage(
+                output.drafts / path.name, tables, VectorLayer(model, SCHEMA, crs, style)
+            )
+        record = {
+            "kind": MERGED,
+            "layers": {model: [one.name for one in parts] for model, parts in layers.items()},
+            "left_out": left_out,
+            "products": {path.name: key},
+        }
+        return Written([path], backups=output.publish({MERGED: record}, {path.name})), left_out
+
+
+def _tables(
+    scenes: list[Holding], crs: pyproj.CRS | None, left_out: dict[str, str]
+) -> Iterator[pa.Table]:
+    for scene in scenes:
+        try:
+            table = scene.read_polygons(SCHEMA.names[:-1]).cast(SCHEMA)
+        except (InputError, pa.ArrowException) as error:  # The user may have changed its fields.
+            left_out[scene.name] = str(error)
+            continue
+        if scene.grid.crs != crs:
+            shapes = reprojected(shapes_of(table), scene.grid.crs, crs)
+            west, _, east, _ = shapely.bounds(shapes).T
+            across = east - west > 180  # the antimeridian; their longitudes go on past 180
+            shapes[across] = shapely.transform(
+                shapes[across], lambda x, y: (x % 360, y), interleaved=False
+            )
+            wkb = pa.array(shapely.to_wkb(shapes), pa.binary())
+            table = table.set_column(len(SCHEMA) - 1, "geometry", wkb)
+        yield table

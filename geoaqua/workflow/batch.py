@@ -1,0 +1,267 @@
+"""Many inputs as one run: they overlap, a bad one stops no other, and the run ends in a report."""
+
+import contextvars
+import logging
+import os
+import queue
+import shutil
+import threading
+import time
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Protocol
+
+from geoaqua.core.blocks import token
+from geoaqua.core.errors import (
+    BusyError,
+    GeoaquaError,
+    InputError,
+    OutputError,
+    UnreachableError,
+    root_cause,
+)
+from geoaqua.core.files import locked, scratch_prefix, writing_to
+from geoaqua.core.pace import BATCH_PACE, Pace
+from geoaqua.core.streaming import blocks_ahead
+from geoaqua.products.destination import Destination, open_destination
+from geoaqua.products.merged import MERGED, write_merged
+from geoaqua.products.writer import Progress, Written
+
+log = logging.getLogger(__name__)
+
+_MOST_AT_ONCE = 64
+_BUSY_SECONDS = 1.0
+_STOP_SECONDS = 1.0
+
+
+@dataclass
+class Plan:
+    """What a job would do."""
+
+    # Its size in words: pixels or frames.
+    extent: str
+    windows: int | None = None
+    files: list[str] = field(default_factory=list)
+    kept: list[str] = field(default_factory=list)
+
+
+class Job(Protocol):
+    """The work on one input."""
+
+    # Whether it must have the main thread to itself.
+    runs_alone: bool
+
+    def run(self, folder: Path, overwrite: bool, progress: Progress) -> Written: ...
+
+    def plan(self, folder: Path, overwrite: bool) -> Plan: ...
+
+
+# The jobs by NAME, which depends on what the output folder holds.
+Jobs = Callable[[Path], Mapping[str, Job]]
+
+
+@dataclass(frozen=True)
+class Refused:
+    """An input that failed while the batch was being listed."""
+
+    error: GeoaquaError
+    runs_alone = False
+
+    def run(self, folder: Path, overwrite: bool, progress: Progress) -> Written:
+        raise self.error
+
+    def plan(self, folder: Path, overwrite: bool) -> Plan:
+        raise self.error
+
+
+@dataclass
+class Outcome:
+    """What a run did. Both dictionaries are by NAME."""
+
+    written: dict[str, Written] = field(default_factory=dict)
+    failed: dict[str, str] = field(default_factory=dict)
+    # What covers the whole run: the merged layer, the report and the QGIS project.
+    summary: Written = field(default_factory=Written)
+
+
+class Listener:
+    """Hears of a run as it goes. This one logs failures and notes."""
+
+    def started(self, names: list[str]) -> None: ...
+
+    def progress(self, name: str, done: int, total: int) -> None: ...
+
+    def finished(self, name: str, written: Written) -> None: ...
+
+    def failed(self, name: str, message: str) -> None:
+        log.error("%s", message)
+
+    def note(self, text: str) -> None:
+        log.warning("%s", text)
+
+
+@contextmanager
+def open_run(output: str | os.PathLike[str], listener: Listener) -> Iterator["Run"]:
+    """Yields a run to give batches to. When they are done, it writes what covers them all."""
+    with open_destination(output) as destination:
+        run = Run(destination, listener)
+        yield run
+        run.summarize()
+
+
+class Run:
+    def __init__(self, destination: Destination, listener: Listener) -> None:
+        self.outcome = Outcome()
+        self.destination = destination
+        self._listener = listener
+
+    def batch(self, listing: Jobs, *, overwrite: bool) -> None:
+        jobs = listing(self.destination.folder)
+        self._listener.started(list(jobs))
+        replacing = _Replacing(self.destination.folder, list(jobs)) if overwrite else None
+        may_resume = False
+
+        def work(name: str) -> Written:
+            progress = partial(self._listener.progress, name)
+            write = partial(jobs[name].run, self.destination.folder, progress=progress)
+            written = replacing.run(name, write) if replacing else write(False)
+            files = [path.name for path in (*written.files, *written.kept)]
+            self.destination.send(os.path.commonprefix([name, *files]), overwrite)  # noqa: RUF071
+            return self.destination.located(written)
+
+        alone = len(jobs) == 1 or any(job.runs_alone for job in jobs.values())
+        for name, result in (_in_turn if alone else _overlapped)(list(jobs), work, self._listener):
+            if isinstance(result, Written):
+                self.outcome.written[name] = result
+                self._listener.finished(name, result)
+                continue
+            if not isinstance(result, GeoaquaError):
+                if len(jobs) == 1:
+                    raise result
+                result = GeoaquaError(
+                    f"{name}: failed unexpectedly ({type(result).__name__}: {root_cause(result)}). "
+                    "Run this input alone to see where."
+                )
+            may_resume |= isinstance(result, UnreachableError) or not isinstance(result, InputError)
+            self._fail(
+                name, str(result) if len(jobs) == 1 or name in str(result) else f"{name}: {result}"
+            )
+        if replacing and not may_resume:
+            replacing.end()
+
+    def summarize(self) -> None:
+        from geoaqua.workflow.handover import hand_over
+
+        outcome, folder = self.outcome, self.destination.folder
+        if not outcome.written and len(outcome.failed) < 2:
+            return  # One bad input leaves nothing behind.
+        # Runs that end together take turns, so the last has the results of both.
+        with self._noting_failure("report"), writing_to(folder), locked(folder, "end", wait=True):
+            with self._noting_failure("merged"):
+                outcome.summary, left_out = write_merged(folder)
+                for name, cause in left_out.items():
+                    self._fail(name, f"{name} is not in the merged layer: {cause}")
+            report, project, *backups = hand_over(folder, outcome.failed)
+            for path in (report, project):
+                for left in folder.glob(f"{scratch_prefix(path)}*"):
+                    shutil.rmtree(left, ignore_errors=True)
+            outcome.summary.files += [report, project]
+            outcome.summary.backups += backups
+            for name in (MERGED, project.stem, report.stem):
+                self.destination.send(f"{name}.", overwrite=False)
+        outcome.summary = self.destination.located(outcome.summary)
+
+    @contextmanager
+    def _noting_failure(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except GeoaquaError as error:
+            self._fail(name, str(error))
+
+    def _fail(self, name: str, message: str) -> None:
+        self.outcome.failed[name] = message
+        self._listener.failed(name, message)
+
+
+class _Replacing:
+    """Remembers what an unfinished --overwrite has replaced, so that it resumes like any run."""
+
+    def __init__(self, folder: Path, names: list[str]) -> None:
+        self._marks = folder / f".overwrite-{token(sorted(names))[:12]}"
+
+    def run(self, name: str, write: Callable[[bool], Written]) -> Written:
+        mark = self._marks / token(name)
+        try:
+            written = write(not mark.exists())
+        except OutputError:
+            if not mark.exists():
+                raise
+            written = write(True)  # The input or a setting has changed since.
+        with writing_to(self._marks.parent):
+            self._marks.mkdir(exist_ok=True)
+            mark.touch()
+        return written
+
+    def end(self) -> None:
+        shutil.rmtree(self._marks, ignore_errors=True)
+
+
+Results = Iterator[tuple[str, Written | Exception]]
+
+
+def _in_turn(names: list[str], work: Callable[[str], Written], _: Listener) -> Results:
+    for name in names:
+        try:
+            yield name, work(name)
+        except Exception as error:
+            yield name, error
+
+
+def _overlapped(names: list[str], work: Callable[[str], Written], listener: Listener) -> Results:
+    """A few at a time, in threads. What another run is writing waits, at the back of the line."""
+    waiting, pace = deque((name, 0.0) for name in names), Pace()
+    running: dict[str, threading.Thread] = {}
+    results: queue.SimpleQueue[tuple[str, Written | BaseException]] = queue.SimpleQueue()
+    busy: set[str] = set()
+
+    def attempt(name: str) -> None:
+        BATCH_PACE.set(pace)
+        try:
+            results.put((name, work(name)))
+        except BaseException as error:
+            results.put((name, error))
+
+    # Threads that each change the warning filters may leave them changed.
+    with warnings.catch_warnings():
+        try:
+            while waiting or running:
+                room = min(blocks_ahead() + 1, _MOST_AT_ONCE)
+                while waiting and len(running) < room and waiting[0][1] <= time.monotonic():
+                    name, _ = waiting.popleft()
+                    context = contextvars.copy_context()
+                    running[name] = threading.Thread(target=context.run, args=(attempt, name))
+                    running[name].start()
+                try:  # On Windows, only a wait with a time limit hears Ctrl-C.
+                    name, result = results.get(timeout=0.2)
+                except queue.Empty:
+                    continue
+                running.pop(name).join()
+                if isinstance(result, BusyError):
+                    if name not in busy:
+                        listener.note(f"another run is writing {name}; it will be tried again")
+                    busy.add(name)
+                    waiting.append((name, time.monotonic() + _BUSY_SECONDS))
+                elif isinstance(result, Written | Exception):
+                    yield name, result
+                else:
+                    raise result
+        finally:
+            pace.stop()
+            deadline = time.monotonic() + _STOP_SECONDS
+            for thread in running.values():
+                thread.join(max(deadline - time.monotonic(), 0))

@@ -1,0 +1,162 @@
+"""The NAME of each input's files: apart from its namesakes', and the same in every run."""
+
+import hashlib
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import groupby, islice, takewhile
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from geoaqua.core.blocks import token
+from geoaqua.core.errors import redact
+from geoaqua.core.grid import Grid
+from geoaqua.products.holdings import Holding, find_holdings
+from geoaqua.products.merged import MERGED
+from geoaqua.sources.inputs import PHOTOS, hashed_name, named_part, plain_name
+from geoaqua.sources.raster import full_address, is_local
+from geoaqua.sources.remote import unsigned
+
+_HASH = re.compile(r"_[0-9a-f]{6}$")
+_SAMPLE_BYTES = 2**16
+_SAMPLED_FILES = 200
+
+
+class Named(NamedTuple):
+    source: str
+    # Where it lay when its results were begun, if it has moved since.
+    first_address: str | None = None
+
+
+class _Owner(NamedTuple):
+    """The input that a NAME in the folder was given to."""
+
+    name: str
+    addresses: list[str]  # the first comes first
+    fingerprint: str | None
+
+
+def stable_names(sources: Sequence[str], folder: Path | None) -> dict[str, Named]:
+    """An input keeps the NAME that it has in `folder`, also after a move.
+
+    A new one takes its file's name, with a hash of its path if another input has that name too.
+    """
+    addresses = [named_part(full_address(source)) for source in sources]
+    plain = [plain_name(address).casefold() for address in addresses]
+    owners = _owners(find_holdings(folder)[0] if folder else [])
+    found: dict[int, tuple[str, str | None]] = {}
+    # Inputs that have stayed in place choose first.
+    for finds in (_own, _moved):
+        for position, address in enumerate(addresses):
+            left = owners[plain[position]]
+            if position not in found and (owner := finds(address, left)):
+                left.remove(owner)
+                first = owner.addresses[0]
+                found[position] = owner.name, None if first == redact(address) else first
+    uses = Counter([*plain, *(name for name, left in owners.items() if left), MERGED])
+    named = {}
+    for position, source in enumerate(sources):
+        new = plain_name(source) if uses[plain[position]] == 1 else hashed_name(source)
+        name, first_address = found.get(position, (new, None))
+        named[name] = Named(source, first_address)
+    return named
+
+
+def composite_name(scene: xr.Dataset, folder: Path) -> str:
+    """Composites of the same dates are told apart by the ground that they cover."""
+    name, grid = scene.attrs["name"], Grid.of(scene)
+    place = grid.shape, grid.transform[:6]
+    hashed = f"{name}_{token(place, str(grid.crs))[:6]}"
+    holdings = [one for one in find_holdings(folder)[0] if one.kind in ("scene", "imagery")]
+    is_taken = any(
+        one.name == hashed or (one.name == name and not _covers(one.grid, grid)) for one in holdings
+    )
+    return hashed if is_taken else name
+
+
+def _covers(grid: Grid, other: Grid) -> bool:
+    """Whether they have the same corners. A model may have changed the size of the pixels."""
+    corners = [one.to_map(*np.array([(0, 0), one.shape[::-1]]).T) for one in (grid, other)]
+    return grid.crs == other.crs and np.allclose(*corners, rtol=1e-9)
+
+
+def fingerprint(source: str) -> str:
+    """Knows an input again after a move, from its size and a few samples of its bytes."""
+    if not is_local(source):
+        return token(unsigned(source))
+    path = Path(named_part(full_address(source)))
+    digest = hashlib.sha256()
+    with suppress(OSError, ValueError):  # Reading it will say what is wrong.
+        if path.is_dir():
+            files = islice(_files(path), _SAMPLED_FILES)
+            path = max(files, key=lambda file: file.stat().st_size)
+        size = path.stat().st_size
+        digest.update(str(size).encode())
+        with path.open("rb") as content:
+            for start in (0, size // 2, max(size - _SAMPLE_BYTES, 0)):
+                content.seek(start)
+                digest.update(content.read(_SAMPLE_BYTES))
+    return digest.hexdigest()[:32]
+
+
+def _files(folder: Path) -> Iterator[Path]:
+    for parent, folders, files in os.walk(folder):
+        folders.sort()
+        yield from (Path(parent, file) for file in sorted(files))
+
+
+def _own(address: str, owners: list[_Owner]) -> _Owner | None:
+    for owner in owners:
+        # A record holds no query, which may be all that tells two URLs apart.
+        is_same = is_local(address) or owner.fingerprint in (None, fingerprint(address))
+        if is_same and redact(address) in owner.addresses:
+            return owner
+    return None
+
+
+def _moved(address: str, owners: list[_Owner]) -> _Owner | None:
+    gone = [
+        owner
+        for owner in owners
+        if is_local(address)
+        and all(map(_is_gone, owner.addresses))
+        and owner.fingerprint in (None, fingerprint(address))
+    ]
+
+    def shared_ending(owner: _Owner) -> int:
+        pairs = zip(reversed(address), reversed(owner.addresses[0]), strict=False)
+        return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
+
+    return max(gone, key=shared_ending, default=None)
+
+
+def _is_gone(address: str) -> bool:
+    return is_local(address) and not Path(address.removesuffix(PHOTOS)).exists()
+
+
+def _owners(holdings: list[Holding]) -> dict[str, list[_Owner]]:
+    """The inputs that these are results of, by their plain names in lower case."""
+    owners = defaultdict(list)
+    for name, results in groupby(holdings, key=lambda holding: holding.name):
+        inputs = [result.record.get("input", {}) for result in results]
+        if not (addresses := [address for given in inputs for address in _addresses(given)]):
+            continue
+        # A NAME that the user chose is taken, though by no input that has it as its own.
+        key = plain_name(addresses[0]).casefold()
+        key = key if key == _HASH.sub("", name.casefold()) else name.casefold()
+        fingerprints = [given["fingerprint"] for given in inputs if "fingerprint" in given]
+        owners[key].append(_Owner(name, addresses, next(iter(fingerprints), None)))
+    return owners
+
+
+def _addresses(given: dict[str, Any]) -> list[str]:
+    if given.get("files"):
+        from geoaqua.sources.footage import recording_label  # which loads the video decoder
+
+        return [full_address(recording_label(Path(given["files"][0])))]
+    return [str(given[key]) for key in ("first_source", "source") if key in given]
