@@ -70,6 +70,7 @@ def write_netcdf(
     variables["bin_time"] = xr.Variable("bin", edges.mean(1), clock | {"bounds": "bin_bounds"})
     variables["bin_bounds"] = xr.Variable(("bin", "end"), edges, encoding={"_FillValue": None})
     header = {"Conventions": "CF-1.10", "source": f"geoaqua {__version__}"}
+    header["history"] = "measured in camera frames by geoaqua frames"
     dataset = xr.Dataset(variables, attrs=header | attrs | {"format_version": NETCDF_VERSION})
     places = [start + name for start in ("", "bin_") for name in ("time", "lon", "lat")]
     with _HDF5:

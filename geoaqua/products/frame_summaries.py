@@ -83,7 +83,11 @@ class Summaries:
             else:
                 has_areas = means[f"{self._foam[0]}_fraction"].notna().any()
                 columns = [f"{one}{'' if has_areas else '_pixel'}_fraction" for one in self._foam]
-                plot_against_wind(path, means, columns, f"{tables.name}: {self.seconds:g} s means")
+                plot_against_wind(path, means, columns, f"{tables.name}: {self._span} means")
+
+    @property
+    def _span(self) -> str:
+        return f"{self.seconds:g}-second" if self.seconds % 60 else f"{self.seconds / 60:g}-minute"
 
     @property
     def _foam(self) -> list[str]:
