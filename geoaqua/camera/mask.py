@@ -53,6 +53,6 @@ class Mask:
 
     def counts(self, shape: tuple[int, int]) -> np.ndarray:
         width, height = self.size
-        own = np.unpackbits(np.frombuffer(self.bits, np.uint8), count=width * height)
-        own = own.reshape(height, width)
+        bits = np.unpackbits(np.frombuffer(self.bits, np.uint8), count=width * height)
+        own = bits.reshape(height, width)
         return cv2.resize(own, shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT).view(bool)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -43,10 +43,10 @@ def plot_against_wind(path: Path, means: pd.DataFrame, columns: Sequence[str], t
         seen, wind = mean > _FLOOR, own["wind_ms"]
         spread = np.nan_to_num([(mean - low)[seen], (high - mean)[seen]]).clip(0)
         label = f"{_plain(column)}, with 95% intervals"
-        style = {"markersize": 4, "elinewidth": 0.7}
-        axes.errorbar(wind[seen], mean[seen], spread, fmt="o", color=colour, label=label, **style)
+        style: dict[str, Any] = {"fmt": "o", "markersize": 4, "elinewidth": 0.7, "color": colour}
+        axes.errorbar(wind[seen], mean[seen], spread, label=label, **style)
         if not seen.all():
-            axes.scatter(wind[~seen], [_FLOOR] * (~seen).sum(), 16, colour, "v", label="none seen")
+            axes.plot(wind[~seen], [_FLOOR] * (~seen).sum(), "v", color=colour, label="none seen")
     share = "pixels" if columns[0].endswith("pixel_fraction") else "area"
     axes.set(yscale="log", ylim=(_FLOOR * 0.7, 100), title=_plain(title))
     axes.set(xlabel="Wind at 10 m (m/s)", ylabel=f"Whitecap coverage (% of sea {share})")
