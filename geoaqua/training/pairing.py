@@ -87,7 +87,7 @@ def _without_products(labels: list[Path]) -> list[Path]:
     packages = {(path.parent, path.stem) for path in labels if path.suffix.lower() == ".gpkg"}
 
     def is_product(path: Path) -> bool:
-        parts = path.stem.split("_")
+        parts = path.stem.removesuffix(".preview").split("_")
         stems = ("_".join(parts[: end + 1]) for end in range(len(parts)))
         return path.suffix.lower() != ".gpkg" and any((path.parent, s) in packages for s in stems)
 
