@@ -6,10 +6,11 @@ The workers encode the tiles from the blocks that the model reads, and the write
 import io
 import json
 import zlib
+from bisect import bisect
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import dask.array as da
 import numpy as np
@@ -17,12 +18,12 @@ import pyarrow as pa
 import rasterio
 import tifffile
 import xarray as xr
-from dask.task_spec import List, Task
+from dask.task_spec import List, Task, TaskRef
 from PIL import Image
 
 from geoaqua.core.blocks import BLOCK_SHAPE, Blocks, Layer, Pieces, extent, paste, token
 from geoaqua.core.grid import Grid
-from geoaqua.products.saved_blocks import SavedBlocks, pack_tables
+from geoaqua.products.saved_blocks import SavedBlocks, pack_tables, with_blocks
 from geoaqua.sources.raster import RESULT_TAG
 
 PREVIEW_ENDING = ".preview.tif"
@@ -35,6 +36,7 @@ _QUALITY = 85
 # A block holds whole tiles of these reductions. Coarser ones are made from the blocks together.
 _BLOCK_REDUCTIONS = (1, 2, 4)
 _COARSE = 16
+_STRIP_ROWS = 32  # at a time, which stay in the processor's cache
 _PICTURE_SCALES = (1 / 255, 1 / 65535)
 # Reflectance r shows as r / (r + this): water gets half of the tones, and land does not clip.
 _MID_TONE = 0.1
@@ -71,15 +73,23 @@ class Preview:
     def blocks(self) -> Blocks:
         return Blocks.even(f"preview-{self.key}", self.grid.shape, BLOCK_SHAPE)
 
-    def tasks(self) -> tuple[Layer, Layer]:
-        """A task per block, row-wise, that gives its packed tiles; and the tasks that they need."""
-        tasks: Layer = {}
-        cuts: Layer = {}
+    def riding(self, carriers: Layer, over: Blocks) -> tuple[Layer, Layer]:
+        """The tasks that pack the blocks `over` the scene, now with its tiles; and what they need.
+
+        So the tiles are made while their pixels are in memory, and saved and resumed with a block.
+        """
+        keys = list(carriers)
+        needed: Layer = {}
+        files: dict[Any, dict[str, TaskRef]] = {key: {} for key in keys}
+        tops, lefts = ([start for start, _ in spans] for spans in (over.rows, over.columns))
         blocks, sources = self.blocks, list(map(Blocks.of, self.bands.values()))
-        for index, rows, columns in blocks:
-            key, pieces = blocks.key(index), [band.pieces(cuts, rows, columns) for band in sources]
-            tasks[key] = Task(key, _pack, List(*pieces), extent(rows, columns), self.is_picture)
-        return tasks, cuts
+        for position, (index, rows, columns) in enumerate(blocks):
+            key, pieces = blocks.key(index), [one.pieces(needed, rows, columns) for one in sources]
+            needed[key] = Task(key, _pack, List(*pieces), extent(rows, columns), self.is_picture)
+            row, column = bisect(tops, rows[0]) - 1, bisect(lefts, columns[0]) - 1
+            files[keys[row * len(lefts) + column]][f"preview-{position}"] = TaskRef(key)
+        tasks = {key: Task(key, with_blocks, carriers[key], **files[key]) for key in keys}
+        return tasks, needed
 
     def assemble(self, path: Path, saved: SavedBlocks) -> None:
         height, width = self.grid.shape
@@ -88,12 +98,15 @@ class Preview:
                 shape = -(-height // reduction), -(-width // reduction)
                 colours, masks = (self._tiles(saved, reduction, kind) for kind in ("jpeg", "mask"))
                 _write_level(tiff, shape, colours, masks, is_overview=reduction > 1)
+                if max(shape) <= _TILE:
+                    break
             coarse = self._coarse(saved)
-            while max(coarse.size) > _TILE // 2:
-                tiles = _encoded(coarse)
+            picture, is_seen = Image.fromarray(coarse[..., :3]), coarse[..., 3] > 0
+            while max(picture.size) > _TILE // 2:
+                tiles = _encoded(picture, is_seen)
                 colours, masks = (iter(tiles[kind].to_pylist()) for kind in ("jpeg", "mask"))
-                _write_level(tiff, coarse.size[::-1], colours, masks, is_overview=True)
-                coarse = coarse.reduce(2)
+                _write_level(tiff, is_seen.shape, colours, masks, is_overview=True)
+                picture, is_seen = picture.reduce(2), is_seen[::2, ::2]
         _declare_jpeg(path)
         with rasterio.open(path, "r+") as raster:
             raster.transform = self.grid.transform
@@ -105,55 +118,62 @@ class Preview:
     def _tiles(self, saved: SavedBlocks, reduction: int, kind: str) -> Iterator[bytes]:
         per_row = len(self.blocks.columns)
         for first in range(0, len(self.blocks.rows) * per_row, per_row):
-            row = [saved.table(first + column, str(reduction)) for column in range(per_row)]
+            row = [saved.table(f"preview-{first + at}", str(reduction)) for at in range(per_row)]
             yield from pa.concat_tables(row).sort_by("top")[kind].to_pylist()
 
-    def _coarse(self, saved: SavedBlocks) -> Image.Image:
-        whole = Image.new("RGBX", [-(-size // _COARSE) for size in self.grid.shape[::-1]])
-        for position, (_, rows, columns) in enumerate(self.blocks):
-            size = [-(-side // _COARSE) for side in extent(columns, rows)]
-            pixels = saved.table(position, "coarse")["pixels"][0].as_py()
-            part = Image.frombytes("RGBX", size, pixels)
-            whole.paste(part, (columns[0] // _COARSE, rows[0] // _COARSE))
+    def _coarse(self, saved: SavedBlocks) -> np.ndarray:
+        """Rows x columns x red, green, blue and whether there is data."""
+        whole = np.empty((*(-(-size // _COARSE) for size in self.grid.shape), 4), np.uint8)
+        for position, (_, *spans) in enumerate(self.blocks):
+            part = whole[tuple(slice(start // _COARSE, -(-end // _COARSE)) for start, end in spans)]
+            pixels = saved.table(f"preview-{position}", "coarse")["pixels"][0].as_py()
+            part[:] = np.frombuffer(pixels, np.uint8).reshape(part.shape)
         return whole
 
 
 def _pack(bands: Sequence[Pieces], shape: tuple[int, int], is_picture: bool) -> bytes:
-    planes = []
-    is_missing = np.zeros(shape, bool)
-    for pieces in bands:
-        values = pieces[0][1] if len(pieces) == 1 else paste(pieces, np.empty(shape, np.float32))
-        is_missing |= ~np.isfinite(values)
-        planes.append(Image.fromarray(_tones(values, is_picture)))
-    # The fourth plane says where there is data.
-    seen = Image.fromarray(is_missing.view(np.uint8) - np.uint8(1))
-    picture = Image.merge("RGBX", [*(planes * 3)[:3], seen])
+    planes = [
+        pieces[0][1] if len(pieces) == 1 else paste(pieces, np.empty(shape, np.float32))
+        for pieces in bands
+    ]
+    tones, is_seen = np.empty((len(planes), *shape), np.uint8), np.ones(shape, bool)
+    for top in range(0, shape[0], _STRIP_ROWS):
+        rows = slice(top, top + _STRIP_ROWS)
+        for plane, target in zip(planes, tones, strict=True):
+            is_seen[rows] &= np.isfinite(plane[rows])
+            target[rows] = _tones(plane[rows], is_picture)
+    picture = Image.merge("RGB", (list(map(Image.fromarray, tones)) * 3)[:3])
     tables, done = {}, 1
-    for reduction in _BLOCK_REDUCTIONS:
-        picture, done = picture.reduce(reduction // done), reduction
-        tables[str(reduction)] = _encoded(picture)
-    coarse = picture.reduce(_COARSE // done).tobytes()
-    return pack_tables(tables | {"coarse": pa.table({"pixels": [coarse]})})
+    for reduction in (*_BLOCK_REDUCTIONS, _COARSE):
+        picture = picture.reduce(reduction // done) if reduction > done else picture
+        mask, done = is_seen[::reduction, ::reduction], reduction
+        if reduction == _COARSE:
+            tables["coarse"] = pa.table({"pixels": [np.dstack([picture, mask]).tobytes()]})
+        else:
+            tables[str(reduction)] = _encoded(picture, mask)
+    return pack_tables(tables)
 
 
 def _tones(values: np.ndarray, is_picture: bool) -> np.ndarray:
-    tones = np.fmax(values, np.float32(0))  # which also clears NaN
-    np.minimum(tones, np.float32(1 if is_picture else _WHITE), out=tones)
+    tones = values.clip(0, 1 if is_picture else _WHITE)
     if not is_picture:
         tones /= tones + np.float32(_MID_TONE)
     tones *= np.float32(255.5 if is_picture else 255.5 * (_WHITE + _MID_TONE) / _WHITE)
-    return tones.astype(np.uint8)
+    with np.errstate(invalid="ignore"):  # Whatever NaN becomes is masked.
+        return tones.astype(np.uint8)
 
 
-def _encoded(picture: Image.Image) -> pa.Table:
+def _encoded(picture: Image.Image, is_seen: np.ndarray) -> pa.Table:
     """Each tile's colours and mask, as a TIFF stores them."""
+    bits = np.packbits(is_seen, axis=1)
+    bits = np.pad(bits, [(0, -len(bits) % _TILE), (0, -bits.shape[1] % (_TILE // 8))])
     tiles = []
     for top in range(0, picture.height, _TILE):
         for left in range(0, picture.width, _TILE):
             tile, jpeg = picture.crop((left, top, left + _TILE, top + _TILE)), io.BytesIO()
             tile.save(jpeg, "JPEG", quality=_QUALITY, subsampling="4:2:0")
-            mask = np.packbits(np.asarray(tile.getchannel(3)) > 127)
-            tiles.append({"top": top, "jpeg": jpeg.getvalue(), "mask": zlib.compress(mask.data, 1)})
+            mask = bits[top : top + _TILE, left // 8 : (left + _TILE) // 8].tobytes()
+            tiles.append({"top": top, "jpeg": jpeg.getvalue(), "mask": zlib.compress(mask, 1)})
     return pa.Table.from_pylist(tiles)
 
 

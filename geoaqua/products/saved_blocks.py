@@ -67,6 +67,16 @@ def pack_tables(tables: dict[str, pa.Table], files: Path | None = None) -> bytes
     return _packed(arrays)
 
 
+def with_blocks(packed: bytes, **others: bytes) -> bytes:
+    """A packed block that brings others along, which are saved under their names."""
+    joined = io.BytesIO(packed)
+    with zipfile.ZipFile(joined, "a") as archive:
+        for name, other in others.items():
+            with archive.open(f"{_FILES}{name}.npz.npy", "w") as entry:
+                np.save(entry, np.frombuffer(other, np.uint8))
+    return joined.getvalue()
+
+
 def _serialized(table: pa.Table) -> np.ndarray:
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(
@@ -134,7 +144,7 @@ class SavedBlocks:
         with np.load(self._path(position)) as saved:
             return saved["counts"]
 
-    def table(self, position: int, name: str) -> pa.Table:
+    def table(self, position: int | str, name: str) -> pa.Table:
         with np.load(self._path(position)) as saved:
             return pa.ipc.open_stream(pa.py_buffer(saved[name])).read_all()
 

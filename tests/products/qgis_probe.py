@@ -63,7 +63,9 @@ def open_project(path, settings):
         ends = [end.toString(Qt.ISODate) for end in (span.begin(), span.end())]
         found["slider"] = [*ends, step.seconds()]
         settings.setIsTemporal(True)
-        first = QgsDateTimeRange(span.begin(), span.begin() + step, True, False)
+        first = QgsDateTimeRange(
+            span.begin(), span.begin().addMSecs(round(1000 * step.seconds())), True, False
+        )
         settings.setTemporalRange(first)
     return found
 

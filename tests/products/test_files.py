@@ -39,6 +39,7 @@ def test_the_class_raster(result, tmp_path):
     assert sorted(path.name for path in (tmp_path / "out").iterdir()) == [
         "bay.gpkg",
         "bay.json",
+        "bay.preview.tif",
         "bay_pixelwise.qml",
         "bay_pixelwise.tif",
     ]

@@ -45,6 +45,7 @@ class Map:
     ground: Ground
     bounds: Sequence[float]
     caption: str = ""
+    most_height: int = 860  # on the page
     pictures: list[Picture] = field(default_factory=list)
     shapes: list[Shapes] = field(default_factory=list)
     labels: list[tuple[int, int, str]] = field(default_factory=list)
@@ -153,7 +154,7 @@ class Map:
 
 
 def address_of(picture: Image.Image) -> str:
-    """A data URL: JPEG for colours, and PNG for classes and masks."""
+    """A data URL: JPEG for colours, and PNG for the rest."""
     content, kind = io.BytesIO(), "jpeg" if picture.mode == "RGB" else "png"
     picture.save(content, kind, quality=82, compress_level=3)
     return f"data:image/{kind};base64,{base64.b64encode(content.getvalue()).decode()}"

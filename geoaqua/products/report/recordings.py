@@ -28,7 +28,7 @@ MAX_RECORDINGS = 6
 _MAX_CLASSES = 3
 _PICTURE_SIDE = 1600
 _PICTURES = {
-    "_sheet.jpg": "Frames from across the recording, with what the model found",
+    "_sheet.jpg": "Frames from across the recording. What is tinted blue was not counted",
     "_wind.png": "Whitecap coverage against the logged wind",
 }
 _MIN_TRACK_METRES = 200
@@ -61,7 +61,8 @@ def recording_sections(contents: FolderContents) -> list[RecordingSection]:
                 if path := recording.file(ending):
                     with reading(path), Image.open(path) as picture:
                         picture.thumbnail((_PICTURE_SIDE, _PICTURE_SIDE))
-                        section.pictures.append((address_of(picture.convert("RGB")), caption))
+                        mode = "RGB" if picture.format == "JPEG" else "RGBA"
+                        section.pictures.append((address_of(picture.convert(mode)), caption))
     return sections
 
 
@@ -96,8 +97,8 @@ def _charts(recording: Holding, rows: pd.DataFrame) -> list[Chart]:
             middles = (seconds(means) + seconds(means, "time_end")) / 2
             middles = middles.clip(times.min(), times.max())
             low, high = (100 * means[f"{column}_{end}"] for end in ("low", "high"))
-            chart.add_band("its interval", middles, low, high)
-            chart.add_line("the mean", middles, 100 * means[column])
+            chart.add_band("95% interval", middles, low, high)
+            chart.add_line("mean", middles, 100 * means[column])
         charts.append(chart)
     if "beaufort" in rows and rows["beaufort"].notna().any():
         highest = rows["beaufort"].max() + 1
@@ -135,6 +136,6 @@ def _track(rows: pd.DataFrame) -> Map | None:
         return None
     bounds = [*points.min(axis=0) - span / 10, *points.max(axis=0) + span / 10]
     first, last = ("{1:.4f}, {0:.4f}".format(*place) for place in places[[0, -1]])
-    drawn = Map(ground, bounds, f"The track, from {first} to {last}")
-    drawn.add_dots("a frame", points, GUIDE_COLOUR, size=5)
+    drawn = Map(ground, bounds, f"The track, from {first} to {last}", most_height=320)
+    drawn.add_dots("a frame", points, GUIDE_COLOUR, size=6)
     return drawn
