@@ -3,10 +3,12 @@
 model: {name: whitecap}
 half: true
 data:
-  - whitecaps: {pictures: "${GEOAQUA_DATA}/sea"}
+  - whitecaps:
+      pictures: ${GEOAQUA_DATA}/sea
+      coasts: ${GEOAQUA_DATA}/coast/ports
 loss: {dice: 0.5}
 schedule:
-  steps: 10000
+  steps: 9000
   batch_size: 8
   crop: 192
   seed: 1

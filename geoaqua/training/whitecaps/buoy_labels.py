@@ -12,7 +12,7 @@ CALM_FORCE = 2  # no wave breaks up to here
 BREAKING_FORCE = 4
 HORIZON_DOUBT = 3  # pixels; waves stand above and below the straight line
 BURNT_OUT = 240
-DARKEST_SKY = 25
+DARKEST_SKY, DARKEST_SEA = 70, 7
 
 
 def is_calm(force: int | None) -> bool:
@@ -32,7 +32,7 @@ def labelled_view(view: np.ndarray, force: int | None) -> Picture | None:
         mask[: len(view) // 5] = SKY
         mask[-len(view) // 5 :] = SEA
     sea = mask == SEA
-    if sea.mean() < 0.1:
+    if sea.mean() < 0.1 or view[sea].mean() < DARKEST_SEA:
         return None
 
     # Foam is white, so it raises the weakest colour; the sky's reflection raises it least.
@@ -49,8 +49,9 @@ def labelled_view(view: np.ndarray, force: int | None) -> Picture | None:
     if not calm:
         # Around the sun's path, what is bright is more of it.
         away = ~grown(glint, 101, 201) if sunny else sea
-        mask[grown(salience > 3.5, 3) & sea & away] = NO_DATA
-        if not sunny and horizon is not None and (force or 0) >= BREAKING_FORCE:
+        breaking = force is None or force >= BREAKING_FORCE
+        mask[grown(salience > (3.5 if breaking else 5.5), 3) & sea & away] = NO_DATA
+        if not sunny and horizon is not None and force and breaking:
             mask[_plain_foam(salience)] = WHITECAP
     mask[glint] = GLINT
     return Picture(view, mask)

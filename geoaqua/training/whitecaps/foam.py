@@ -54,6 +54,8 @@ def _patches(frame: ShipFrame) -> list[np.ndarray]:
     for part in np.flatnonzero(areas >= SMALLEST_PATCH):
         left, top, width, height, _ = boxes[part]
         box = np.s_[top : top + height, left : left + width]
+        if not (0 < left < foam.shape[1] - width and 0 < top < len(foam) - height):
+            continue  # the frame's edge has cut it straight
         inside = np.pad(parts[box][1:-1, 1:-1] == part, 1).astype(np.float32)
         fading = ramp(cv2.blur(inside, (15, 7), borderType=cv2.BORDER_CONSTANT), 0.5, 0.5)
         patches.append((frame.excess[box] * fading).astype(np.uint8))
@@ -76,7 +78,10 @@ def storm_foam(rng: Generator, size: int) -> np.ndarray:
     """Excess brightness of the sheets and lace of a gale, which the ship video does not hold."""
     angle, stretch = rng.normal(0, 0.4), spread(rng, 1, 4)
     sheets = field(rng, size, spread(rng, 15, 70), octaves=4, stretch=stretch, angle=angle)
-    veins = field(rng, size, spread(rng, 5, 16), octaves=3, stretch=stretch, angle=angle)
+    veins = field(rng, size, spread(rng, 5, 20), octaves=3, stretch=stretch, angle=angle)
+    if chance(rng, 0.4):  # lace alone, drawn out by the wind
+        lace = np.exp(-((veins / spread(rng, 0.12, 0.4)) ** 2))
+        return lace * ramp(sheets, rng.uniform(-1.5, 0), 1.5) * rng.uniform(100, 170)
     sheets += 0.5 - np.minimum(np.abs(veins), 1.2) * rng.uniform(0.4, 1.2)
     return np.clip(FOAM_EXCESS + (sheets - rng.uniform(0, 1.3)) * spread(rng, 50, 130), 0, 220)
 

@@ -1,11 +1,14 @@
 """What stands between a camera and the sea, and pictures that hold no sea at all."""
 
+from collections.abc import Callable
+
 import cv2
 import numpy as np
 from numpy.random import Generator
 
-from geoaqua.stages.whitecap_classes import OBSTACLE
-from geoaqua.training.simulation.texture import chance, field, grain, slope, spread
+from geoaqua.stages.whitecap_classes import OBSTACLE, SKY
+from geoaqua.training.simulation.backgrounds import Backgrounds
+from geoaqua.training.simulation.texture import chance, field, grain, pick, slope, spread
 
 LETTERS = list("ABCDEFGHKLMNPRSTUWabcdeghimnorstu0123456789  :/.")
 
@@ -76,12 +79,17 @@ class _Drawing:
             on_deck = bow + rng.dirichlet(np.full(5, 0.5)) @ outline * self.size
             self.box(on_deck, spread(rng, 3, 25), colour * rng.uniform(0.3, 1))
 
+    def housing(self) -> None:
+        corner, reach = self.rng.integers(2, size=2), self.rng.uniform(0.1, 0.6, 2)
+        corners = np.abs(corner - np.array([[0, 0], [1, 0], [0, 1]]) * reach) * self.size
+        self.polygon(corners, np.full(3, spread(self.rng, 8, 120)))
+
     def box(self, centre: np.ndarray, reach: float, colour: np.ndarray) -> None:
         sides = reach * np.exp(self.rng.normal(0, 0.6, 2))
         shear = np.eye(2) + self.rng.normal(0, 0.1, (2, 2))
         self.polygon(centre + [[-1, -1], [1, -1], [1, 1], [-1, 1]] * sides @ shear, colour)
 
-    def text(self, lines: int) -> None:
+    def text(self, lines: int = 1) -> None:
         rng, scale = self.rng, spread(self.rng, 0.3, 1.2)
         colour = (*[float(rng.choice([0, 255]))] * 3, 255)
         left, top = (self.point() * [0.5, 1 if lines == 1 else 0.2]).astype(int).tolist()
@@ -103,28 +111,46 @@ class _Drawing:
 def add_ship(rng: Generator, image: np.ndarray, mask: np.ndarray) -> None:
     """Paint parts of the ship that carries the camera, or a camera's own caption."""
     drawing = _Drawing(rng, len(image))
-    parts = [drawing.hull, drawing.rail, drawing.boom, drawing.rigging, lambda: drawing.text(1)]
-    for part in np.sort(rng.choice(5, rng.integers(1, 4), p=[0.25, 0.27, 0.18, 0.25, 0.05])):
-        parts[part]()
+    shares: dict[Callable[[], None], float] = {
+        drawing.hull: 0.22,
+        drawing.rail: 0.26,
+        drawing.boom: 0.18,
+        drawing.rigging: 0.24,
+        drawing.housing: 0.06,
+        drawing.text: 0.04,
+    }
+    for _ in range(rng.integers(1, 4)):
+        pick(rng, shares)()
     drawing.lay_on(image, mask, min(1.0, spread(rng, 0.3, 0.9) + 2 * float(image[::8, ::8].mean())))
 
 
+def add_land(rng: Generator, image: np.ndarray, mask: np.ndarray, coasts: Backgrounds) -> None:
+    """Paint a shore. Towns and woods from orbit have the grain of any land seen from above."""
+    size = len(image)
+    coast = coasts.crop(rng, size, rng.uniform(-0.3, 0.6))
+    land = ~coast.water & ~np.isnan(coast.image[0]) & (mask != SKY)
+    if not land.any():
+        return
+    ground = np.dstack(list(np.nan_to_num(coast.image[:3]).clip(1e-3)))
+    ground = (ground / np.median(ground[land])) ** rng.uniform(0.6, 1.3) * spread(rng, 0.15, 0.55)
+    if chance(rng, 0.3):  # sand or grass
+        plain = [0.75, 0.62, 0.45] if chance(rng, 0.5) else [0.35, 0.42, 0.18]
+        ground += rng.uniform(0.6, 0.95) * (plain * np.exp(rng.normal(0, 0.08, 3)) - ground)
+    image[land], mask[land] = ground[land], OBSTACLE
+
+
 def no_sea(rng: Generator, size: int) -> np.ndarray:
-    """A wall, a cluttered room, a page of text, rough ground or noise."""
+    """A wall, a cluttered room, a page of text, or noise."""
     image = np.empty((size, size, 3), np.float32)
     image[:] = _paint_colour(rng) / 255
     image *= (1 + slope(size, rng.uniform(0, 7)) * rng.uniform(0, 0.6) / size)[..., None]
-    kind = rng.choice(["wall", "room", "page", "ground", "noise"], p=[0.1, 0.35, 0.1, 0.3, 0.15])
+    kind = rng.choice(["wall", "room", "page", "noise"], p=[0.15, 0.5, 0.15, 0.2])
     drawing = _Drawing(rng, size)
     if kind == "room":
         for reach in np.sort([spread(rng, 3, 70) for _ in range(rng.integers(3, 50))])[::-1]:
             drawing.box(drawing.point(), reach, _paint_colour(rng))
     elif kind == "page":
         drawing.text(12)
-    elif kind == "ground":
-        earth = rng.uniform(0.15, 0.8) * np.exp(rng.normal([0, -0.05, -0.45], 0.12))
-        rough = sum(field(rng, size, spread(rng, 1.5, 40), octaves=2) for _ in range(3))
-        image[:] = earth * np.exp(rough * spread(rng, 0.04, 0.25))[..., None]
     elif kind == "noise":
         planes = [grain(rng, size) for _ in range(rng.choice([1, 3]))]
         image[:] = rng.uniform(0.3, 0.6) + np.dstack(planes) * spread(rng, 0.1, 0.4)

@@ -5,7 +5,7 @@ import numpy as np
 from numpy.random import Generator
 
 from geoaqua.core.classes import NO_DATA
-from geoaqua.stages.whitecap_classes import DROPLET, GLINT, SEA, WHITECAP
+from geoaqua.stages.whitecap_classes import DROPLET, GLINT, SEA, SKY, WHITECAP
 from geoaqua.training.simulation.texture import blurred, chance, field, grain, ramp, slope, spread
 
 
@@ -21,6 +21,28 @@ def add_glitter(rng: Generator, image: np.ndarray, mask: np.ndarray) -> None:
     glow = blurred(sparks, spread(rng, 0.6, 1.5)) * 2 + sparks + path * rng.uniform(0, 0.25)
     image += glow[..., None] * np.array([1, rng.uniform(0.88, 1), rng.uniform(0.7, 1)], np.float32)
     mask[(cv2.blur(sparks, (15, 9)) > 0.02) & (mask == SEA)] = GLINT
+
+
+def add_sheen(rng: Generator, image: np.ndarray, mask: np.ndarray) -> None:
+    """Against the light, waves that face a bright sky shine, and the others are dark."""
+    grey, sea = image[..., 1], (mask == SEA).astype(np.float32)
+    level = cv2.blur(grey * sea, (31, 11)) / (cv2.blur(sea, (31, 11)) + 1e-3)
+    facets = np.clip((grey - level) / (level + 0.03), -0.5, 0.5) * cv2.erode(sea, np.ones((5, 5)))
+    facets *= ramp(field(rng, len(image), spread(rng, 30, 150)), -1.2, 1.5) * rng.uniform(0.5, 2)
+    warmth = rng.uniform(0, 0.35)
+    image *= np.exp(facets[..., None] * np.array([1 + warmth, 1, 1 - warmth], np.float32))
+
+
+def add_clouds(rng: Generator, image: np.ndarray, mask: np.ndarray) -> None:
+    """Dark cloud with bright gaps and edges, which from close by look like foam on water."""
+    size, sky = len(image), cv2.blur((mask == SKY).astype(np.float32), (3, 3))
+    shape = {"octaves": 4, "stretch": spread(rng, 1.5, 12), "angle": rng.normal(0, 0.1)}
+    cloud = field(rng, size, spread(rng, 5, 30), **shape)  # type: ignore[arg-type]
+    cover = ramp(cloud, rng.uniform(-1.8, 0.3), spread(rng, 0.3, 2))
+    light = np.array([1, rng.uniform(0.85, 1), rng.uniform(0.65, 1)], np.float32)
+    gaps = image + rng.uniform(0, 0.6) * (light * min(1, 0.15 + 2 * image.mean()) - image)
+    shade = image * rng.uniform(0.45, 0.9) * (1 - 0.06 * cloud[..., None])
+    image += sky[..., None] * (gaps + cover[..., None] * (shade - gaps) - image)
 
 
 def add_haze(rng: Generator, image: np.ndarray) -> None:

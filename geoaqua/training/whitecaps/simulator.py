@@ -6,15 +6,25 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
+from geoaqua.core.classes import NO_DATA
 from geoaqua.core.errors import InputError
-from geoaqua.stages.whitecap_classes import OBSTACLE, SEA, WHITECAP
+from geoaqua.models.card import SIDE_STEP
+from geoaqua.stages.whitecap_classes import OBSTACLE, SEA, SKY, WHITECAP
 from geoaqua.training.buoys import Strip, read_strips
 from geoaqua.training.samples import Sample
+from geoaqua.training.simulation.backgrounds import Backgrounds
 from geoaqua.training.simulation.texture import chance, pick, spread
 from geoaqua.training.whitecaps.buoy_labels import is_calm, labelled_view
 from geoaqua.training.whitecaps.foam import Foam, lay_foam, storm_foam
-from geoaqua.training.whitecaps.obstacles import add_ship, no_sea
-from geoaqua.training.whitecaps.optics import add_drops, add_glitter, add_haze, photographed
+from geoaqua.training.whitecaps.obstacles import add_land, add_ship, no_sea
+from geoaqua.training.whitecaps.optics import (
+    add_clouds,
+    add_drops,
+    add_glitter,
+    add_haze,
+    add_sheen,
+    photographed,
+)
 from geoaqua.training.whitecaps.pictures import (
     TRAINING_MOMENTS,
     Picture,
@@ -25,7 +35,7 @@ from geoaqua.training.whitecaps.pictures import (
 )
 from geoaqua.training.whitecaps.settings import WhitecapSettings
 
-WITH_BUOYS = {"buoy": 0.42, "calm buoy": 0.2, "ship": 0.17, "harbour": 0.16, "no sea": 0.05}
+WITH_BUOYS = {"buoy": 0.5, "calm buoy": 0.21, "ship": 0.15, "harbour": 0.11, "no sea": 0.03}
 WITHOUT_BUOYS = {"ship": 0.4, "harbour": 0.54, "no sea": 0.06}
 # Foam and what resembles it are a few pixels in a thousand, and decide the coverage.
 BRIGHT_WEIGHT = 4
@@ -57,6 +67,11 @@ class WhitecapSimulator:
         return harbour_pictures(self.settings.pictures)
 
     @cached_property
+    def _coasts(self) -> Backgrounds | None:
+        folder = self.settings.coasts
+        return Backgrounds(sorted(folder.glob("*.tif"))) if folder else None
+
+    @cached_property
     def _strips(self) -> dict[str, list[Strip]]:
         strips = read_strips(self.settings.pictures / "ndbc_buoycam_2022")
         strips = [strip for strip in strips if strip.fold in self.settings.buoy_folds]
@@ -69,6 +84,7 @@ class WhitecapSimulator:
         else:
             image, mask = self._sea(rng, kind, size)
         stored = photographed(rng, image)
+        _pad_as_fed(rng, stored, mask)
         grey = cv2.cvtColor(stored, cv2.COLOR_RGB2GRAY)
         bright = cv2.subtract(grey, cv2.blur(grey, (21, 21))) > 20
         edge = grown(mask == WHITECAP, 5) & grown(mask != WHITECAP, 5)
@@ -76,23 +92,29 @@ class WhitecapSimulator:
         return Sample(stored.transpose(2, 0, 1) * np.float32(1 / 255), mask, weight)
 
     def _sea(self, rng: Generator, kind: str, size: int) -> tuple[np.ndarray, np.ndarray]:
-        overhead = chance(rng, 0.12)
+        overhead = chance(rng, 0.1)
         image, mask, zoom = _framed(rng, self._picture(rng, kind), size, overhead=overhead)
         if kind == "ship" and chance(rng, 0.65):
             _colourise(rng, image)
+        if kind != "ship" and chance(rng, 0.3):
+            add_sheen(rng, image, mask)
+        if chance(rng, 0.25) and (mask == SKY).any() and (mask == SEA).mean() > 0.15:
+            add_clouds(rng, image, mask)
         if chance(rng, 0.25 if overhead else 0.05):
             add_glitter(rng, image, mask)
-        if chance(rng, 0.04):
+        if chance(rng, 0.05):
             lay_foam(rng, image, mask, storm_foam(rng, size) * (mask == SEA))
-        elif chance(rng, 0.2 if kind == "ship" else 0.55):
-            count, zoom = round(spread(rng, 1, 25)), spread(rng, 0.25, 1.4) * zoom**0.5
+        elif chance(rng, 0.15 if kind == "ship" else 0.58):
+            count, zoom = round(spread(rng, 1.5, 20)), spread(rng, 0.25, 1.4) * zoom**0.5
             excess = self._foam.scatter(rng, mask == SEA, count, zoom, overhead=overhead)
             lay_foam(rng, image, mask, excess)
+        if self._coasts and chance(rng, 0.3 if overhead else 0.02):
+            add_land(rng, image, mask, self._coasts)
         if chance(rng, 0.12):
             add_haze(rng, image)
-        if chance(rng, 0.22):
+        if chance(rng, 0.2):
             add_ship(rng, image, mask)
-        if chance(rng, 0.06):
+        if chance(rng, 0.05):
             add_drops(rng, image, mask)
         return image, mask
 
@@ -119,11 +141,14 @@ def _framed(
     """
     image, mask = picture
     height, width = mask.shape
-    zoom = spread(rng, 1.2, 3) if chance(rng, 0.2) else spread(rng, min(size / height, 0.8), 1.2)
+    zoom = spread(rng, min(size / height, 0.8), 1.2)
+    if not overhead and chance(rng, 0.15):
+        zoom = spread(rng, 1.2, 3)
     across, down = min(width, round(size / zoom)), min(height, round(size / zoom))
-    left, top = rng.integers(width - across + 1), rng.integers(height - down + 1)
+    left = rng.integers(width - across + 1)
+    top = rng.integers(height - down + 1, size=2).max()  # the sea has more to teach than the sky
     if overhead:
-        down = min(round(down / spread(rng, 1.5, 3)), height // 3)
+        down = min(round(down / spread(rng, 1.3, 2.2)), height * 2 // 5)
         top = height - down - rng.integers(height // 10)
     elif chance(rng, 0.5) and len(foam := np.flatnonzero(mask[::2, ::2] == WHITECAP)):
         row, column = np.multiply(divmod(rng.choice(foam), (width + 1) // 2), 2)
@@ -145,6 +170,14 @@ def _framed(
             for part, flags in ((image, cv2.INTER_LINEAR), (mask, cv2.INTER_NEAREST))
         )
     return image * np.float32(1 / 255), mask, zoom
+
+
+def _pad_as_fed(rng: Generator, image: np.ndarray, mask: np.ndarray) -> None:
+    """A frame's last row and column are repeated to fill the network's input, in streaks."""
+    for pixels, labels in ((image, mask), (image.swapaxes(0, 1), mask.T)):
+        if chance(rng, 0.35):
+            end = len(pixels) - rng.integers(1, SIDE_STEP)
+            pixels[end:], labels[end:] = pixels[end - 1], NO_DATA
 
 
 def _colourise(rng: Generator, image: np.ndarray) -> None:
