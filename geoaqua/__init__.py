@@ -31,6 +31,7 @@ _HOMES = {
     "change": "workflow.change",
     "process_scenes": "workflow.scene_batch",
     "process_recordings": "workflow.frame_batch",
+    "run_workflow": "workflow.workflows",
     "demo": "workflow.demo",
     "label": "training.starting_masks",
     "train": "training.run",
@@ -64,9 +65,10 @@ if TYPE_CHECKING:
     from geoaqua.workflow.frames import process_frames as process_frames
     from geoaqua.workflow.handover import hand_over as hand_over
     from geoaqua.workflow.inspection import inspect as inspect
+    from geoaqua.workflow.scene_batch import process_scenes as process_scenes
+    from geoaqua.workflow.workflows import run_workflow as run_workflow
     from geoaqua.workflow.zones import sites as sites
     from geoaqua.workflow.zones import zone_statistics as zone_statistics
-    from geoaqua.workflow.scene_batch import process_scenes as process_scenes
 
 
 def __getattr__(name: str) -> Any:

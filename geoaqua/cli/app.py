@@ -1,5 +1,6 @@
 """The `geoaqua` command."""
 
+import os
 import sys
 from typing import Annotated
 
@@ -18,9 +19,12 @@ from geoaqua.cli.label import label
 from geoaqua.cli.label_options import SeveralPaths
 from geoaqua.cli.models import models
 from geoaqua.cli.predict import predict
+from geoaqua.cli.run import run
 from geoaqua.cli.train import train
 from geoaqua.cli.vectorize import vectorize
 from geoaqua.core.errors import GeoaquaError
+
+_INTERRUPTED = 130  # the status after Ctrl-C
 
 # Plain tracebacks: the decorated ones print local variables, which may hold signed URLs.
 app = typer.Typer(
@@ -29,7 +33,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (predict, frames, composite, vectorize, calibrate, inspect, models, demo):
+for command in (predict, frames, run, composite, vectorize, calibrate, inspect, models, demo):
     app.command()(command)
 app.command()(label)
 for analysis in (zones, sites, change, report):
@@ -57,6 +61,13 @@ def _root(
 def main() -> None:
     try:
         app(prog_name="geoaqua")
+    except SystemExit as stop:
+        if stop.code == _INTERRUPTED:
+            # Python would wait for the blocks under way. All that counts is saved already.
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(_INTERRUPTED)
+        raise
     except GeoaquaError as error:
         print_error(error)
         sys.exit(1)

@@ -9,6 +9,7 @@ from concurrent.futures import CancelledError
 from typing import Any, ClassVar
 
 import dask
+from dask.task_spec import DataNode
 from distributed import Client, Future, KilledWorker
 from distributed.client import ClosedClientError
 
@@ -79,6 +80,13 @@ class Cluster:
         return futures
 
 
+def _may_use_gpu(graph: Layer) -> bool:
+    """Whether any of the models says so. Each is in a data node, or first in a pair there."""
+    values = [node.value for node in graph.values() if isinstance(node, DataNode)]
+    firsts = [value[0] if isinstance(value, tuple) and value else value for value in values]
+    return any(getattr(first, "may_use_gpu", False) for first in firsts)
+
+
 def stream_on_cluster(
     client: Client,
     graph: Layer,
@@ -94,8 +102,7 @@ def stream_on_cluster(
         for part in parts
     ]
     borrowers = Counter(key for some in borrowed for key in some)
-    models = [graph[key].value for key in graph if is_named(key, MODEL)]
-    on_gpu = not models or any(getattr(model, "may_use_gpu", True) for model in models)
+    on_gpu = _may_use_gpu(graph)
     lent: dict[Any, Future] = {}
     running: dict[int, Future] = {}
     finished: queue.SimpleQueue[int] = queue.SimpleQueue()

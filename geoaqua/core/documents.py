@@ -2,7 +2,7 @@
 
 import difflib
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
@@ -31,12 +31,12 @@ def read_document(path: Path) -> dict[str, Any]:
     return content
 
 
-def read_content(path: Path, max_bytes: int) -> Any:
+def read_content(path: Path, max_bytes: int, parse: Callable[[bytes], Any] | None = None) -> Any:
     try:
         if path.stat().st_size > max_bytes:
             raise InputError(f"{path}: larger than the limit of {max_bytes // 2**20} MiB.")
-        parse = json.loads if path.suffix.lower().endswith("json") else yaml.safe_load
-        return parse(path.read_bytes())
+        by_suffix = json.loads if path.suffix.lower().endswith("json") else yaml.safe_load
+        return (parse or by_suffix)(path.read_bytes())
     except InputError:
         raise
     except yaml.MarkedYAMLError as error:
@@ -50,8 +50,10 @@ def load_document(path: Path, schema: type[Schema]) -> Schema:
     return validated(schema, read_document(path), source=str(path))
 
 
-def validated(schema: type[Schema], values: dict[str, Any], source: str) -> Schema:
-    """`values` as a `schema`, or an InputError naming `source` and the first bad key."""
+def validated(
+    schema: type[Schema], values: dict[str, Any], source: str | Callable[[tuple], str]
+) -> Schema:
+    """`values` as a `schema`, or an InputError naming the first bad key and its `source`."""
     try:
         return schema.model_validate(values)
     except ValidationError as error:
@@ -64,7 +66,8 @@ def validated(schema: type[Schema], values: dict[str, Any], source: str) -> Sche
         else:
             message = problem["msg"].removeprefix("Value error, ").rstrip(".")
             cause = f"{key}: {message}." if key else f"{message}."
-        raise InputError(f"{source}: {cause}") from error
+        place = source if isinstance(source, str) else source(problem["loc"])
+        raise InputError(f"{place}: {cause}") from error
 
 
 def _depths(value: Any, depth: int = 0) -> Iterator[int]:

@@ -234,11 +234,12 @@ class _Job:
         )
 
     def _file_name(self, kind: str) -> str:
-        scene, model = self.result.legend.scene, self.result.legend.model
-        endings = {"classes": ".tif", "probability": "_probability.tif"}
-        return (
-            f"{scene}.gpkg" if kind == "gpkg" else f"{scene}_{model}{endings.get(kind, f'.{kind}')}"
-        )
+        return file_name(self.result.legend.scene, self.result.legend.model, kind)
+
+
+def file_name(scene: str, model: str, kind: str) -> str:
+    ending = {"classes": ".tif", "probability": "_probability.tif"}.get(kind, f".{kind}")
+    return f"{scene}.gpkg" if kind == "gpkg" else f"{scene}_{model}{ending}"
 
 
 def _run(

@@ -155,6 +155,8 @@ def load_recipe(path: Path, _depth: int = 0) -> Recipe:
             f"{path}: `extends` goes in a circle, or over {MOST_EXTENSIONS} files deep."
         )
     values = read_document(path)
+    if isinstance(values.get("steps"), list):
+        raise InputError(f"{path}: this is a workflow, not a recipe. Use: geoaqua run {path}")
     parent = values.pop("extends", None)
     base = load_recipe(path.parent / str(parent), _depth + 1) if parent else Recipe()
     start = path.parent / str(values.get("start"))

@@ -48,6 +48,8 @@ class Plan:
     windows: int | None = None
     files: list[str] = field(default_factory=list)
     kept: list[str] = field(default_factory=list)
+    # The images of a composite.
+    sources: list[str] = field(default_factory=list)
 
 
 class Job(Protocol):
@@ -58,7 +60,7 @@ class Job(Protocol):
 
     def run(self, folder: Path, overwrite: bool, progress: Progress) -> Written: ...
 
-    def plan(self, folder: Path, overwrite: bool) -> Plan: ...
+    def plan(self, folder: Path, overwrite: bool, online: bool) -> Plan: ...
 
 
 # The jobs by NAME, which depends on what the output folder holds.
@@ -75,7 +77,7 @@ class Refused:
     def run(self, folder: Path, overwrite: bool, progress: Progress) -> Written:
         raise self.error
 
-    def plan(self, folder: Path, overwrite: bool) -> Plan:
+    def plan(self, folder: Path, overwrite: bool, online: bool) -> Plan:
         raise self.error
 
 
@@ -117,22 +119,23 @@ def open_run(output: str | os.PathLike[str], listener: Listener) -> Iterator["Ru
 class Run:
     def __init__(self, destination: Destination, listener: Listener) -> None:
         self.outcome = Outcome()
-        self.destination = destination
+        self.folder = destination.folder
+        self._destination = destination
         self._listener = listener
 
     def batch(self, listing: Jobs, *, overwrite: bool) -> None:
-        jobs = listing(self.destination.folder)
+        jobs = listing(self.folder)
         self._listener.started(list(jobs))
-        replacing = _Replacing(self.destination.folder, list(jobs)) if overwrite else None
+        replacing = _Replacing(self.folder, list(jobs)) if overwrite else None
         may_resume = False
 
         def work(name: str) -> Written:
             progress = partial(self._listener.progress, name)
-            write = partial(jobs[name].run, self.destination.folder, progress=progress)
+            write = partial(jobs[name].run, self.folder, progress=progress)
             written = replacing.run(name, write) if replacing else write(False)
             files = [path.name for path in (*written.files, *written.kept)]
-            self.destination.send(os.path.commonprefix([name, *files]), overwrite)  # noqa: RUF071
-            return self.destination.located(written)
+            self._destination.send(os.path.commonprefix([name, *files]), overwrite)  # noqa: RUF071
+            return self._destination.located(written)
 
         alone = len(jobs) == 1 or any(job.runs_alone for job in jobs.values())
         for name, result in (_in_turn if alone else _overlapped)(list(jobs), work, self._listener):
@@ -157,7 +160,7 @@ class Run:
     def summarize(self) -> None:
         from geoaqua.workflow.handover import hand_over
 
-        outcome, folder = self.outcome, self.destination.folder
+        outcome, folder = self.outcome, self.folder
         if not outcome.written and len(outcome.failed) < 2:
             return  # One bad input leaves nothing behind.
         # Runs that end together take turns, so the last has the results of both.
@@ -173,8 +176,8 @@ class Run:
             outcome.summary.files += [report, project]
             outcome.summary.backups += backups
             for name in (MERGED, project.stem, report.stem):
-                self.destination.send(f"{name}.", overwrite=False)
-        outcome.summary = self.destination.located(outcome.summary)
+                self._destination.send(f"{name}.", overwrite=False)
+        outcome.summary = self._destination.located(outcome.summary)
 
     @contextmanager
     def _noting_failure(self, name: str) -> Iterator[None]:

@@ -61,7 +61,7 @@ def cluster_for(
 
 def worker_specs(workers: int | str | None, device: str) -> dict[str, dict[str, Any]]:
     """The options of each worker to start, by its name."""
-    if not (count := _count(workers)):
+    if not (count := worker_count(workers)):
         return {}
     from geoaqua.core.cluster_stream import GPU, TASKS_PER_GPU
 
@@ -81,7 +81,7 @@ def worker_specs(workers: int | str | None, device: str) -> dict[str, dict[str, 
     return specs
 
 
-def _count(workers: int | str | None) -> int:
+def worker_count(workers: int | str | None) -> int:
     typed = str(workers or 0).strip().lower()
     if typed == "auto":
         return max(CPU_COUNT // _CORES_PER_WORKER, 1)

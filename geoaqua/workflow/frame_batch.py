@@ -74,7 +74,7 @@ class _Recording:
             return job.run_live(self.source, progress)
         return job.run_files(self.source, progress)
 
-    def plan(self, folder: Path, overwrite: bool) -> Plan:
+    def plan(self, folder: Path, overwrite: bool, online: bool) -> Plan:
         if isinstance(self.source, str):
             return Plan("a live stream", files=[f"{self.name}.csv"])
         job = FrameJob.of(

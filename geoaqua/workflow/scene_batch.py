@@ -7,18 +7,36 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import xarray as xr
+
 from geoaqua.core.grid import Grid
 from geoaqua.engine.device import parse_device
 from geoaqua.products.features import check_min_area
 from geoaqua.products.imagery import write_scene
-from geoaqua.products.writer import Progress, Written, files_to_write, parse_formats, write
-from geoaqua.stages.pixel import DEFAULT_MODEL, PixelStage, prepare
-from geoaqua.workflow.batch import Job, Jobs, Listener, Outcome, Plan, open_run
+from geoaqua.products.preview import PREVIEW_ENDING, SCENE_KEY
+from geoaqua.products.writer import (
+    Progress,
+    Written,
+    file_name,
+    files_to_write,
+    parse_formats,
+    write,
+)
+from geoaqua.stages.pixel import DEFAULT_MODEL, PixelStage
+from geoaqua.workflow.batch import Jobs, Listener, Outcome, Plan, open_run
 from geoaqua.workflow.cluster import cluster_for
 from geoaqua.workflow.selection import Choice, Selection
-from geoaqua.workflow.settings import CompositeSettings, PredictSettings, SceneSettings
+from geoaqua.workflow.settings import (
+    CompositeSettings,
+    PlaceSettings,
+    PredictSettings,
+    ReadingSettings,
+    SceneSettings,
+)
 
 PathLike = str | os.PathLike[str]
+
+_UNOPENED = "; --online gives its scenes and windows"
 
 
 def process_scenes(
@@ -38,8 +56,10 @@ def process_scenes(
     return run.outcome
 
 
-def scene_jobs(inputs: Sequence[PathLike], settings: PredictSettings) -> Jobs:
-    """Checks the settings and loads the models, once for all scenes."""
+def scene_jobs(
+    inputs: Sequence[PathLike], settings: PredictSettings, attrs: dict[str, str] | None = None
+) -> Jobs:
+    """Checks the settings and loads the models, once for all. `attrs` go into each record."""
     check_min_area(settings.min_area)
     parse_device(settings.device)
     stages = [
@@ -52,30 +72,31 @@ def scene_jobs(inputs: Sequence[PathLike], settings: PredictSettings) -> Jobs:
         "min_area": settings.min_area,
     }
     wanted = [band for stage in stages for band in stage.model.card.bands]
-
-    def jobs(folder: Path) -> dict[str, Job]:
-        scenes = Selection(inputs, settings, settings.name).scenes(wanted, folder)
-        return {name: _SceneJob(choice, stages, writing) for name, choice in scenes.items()}
-
-    return jobs
-
-
-def composite_jobs(
-    inputs: Sequence[PathLike], settings: CompositeSettings, file: str | None = None
-) -> Jobs:
-    """One job, which writes the median to NAME.tif or to `file`."""
-    given = {key: value for key, value in settings.values().items() if key in _SCENE_KEYS}
-    selection = Selection(inputs, SceneSettings.of(**given, composite=True), settings.name)
+    selection = Selection(inputs, settings, settings.name, attrs)
     return lambda folder: {
-        name: _CompositeJob(choice, file) for name, choice in selection.scenes([], folder).items()
+        name: _SceneJob(name, choice, stages, writing)
+        for name, choice in selection.scenes(wanted, folder).items()
     }
 
 
-_SCENE_KEYS = SceneSettings.model_fields
+def composite_jobs(
+    inputs: Sequence[PathLike],
+    settings: CompositeSettings,
+    file: str | None = None,
+    attrs: dict[str, str] | None = None,
+) -> Jobs:
+    """One job, which writes the median to NAME.tif or to `file`."""
+    given = settings.values(ReadingSettings) | settings.values(PlaceSettings)
+    selection = Selection(inputs, SceneSettings.of(**given, composite=True), settings.name, attrs)
+    return lambda folder: {
+        name: _CompositeJob(name, choice, file)
+        for name, choice in selection.scenes([], folder).items()
+    }
 
 
 @dataclass(frozen=True)
 class _SceneJob:
+    name: str
     choice: Choice
     stages: list[PixelStage]
     writing: dict[str, Any]
@@ -90,20 +111,30 @@ class _SceneJob:
         results = [stage(scene) for stage in self.stages]
         return write(results, folder, overwrite=overwrite, progress=progress, **self.writing)
 
-    def plan(self, folder: Path, overwrite: bool) -> Plan:
+    def plan(self, folder: Path, overwrite: bool, online: bool) -> Plan:
+        if self.choice.is_remote and not online:
+            kinds = ["classes", *["probability"] * self.writing["probability"]]
+            files = [
+                file_name(self.name, stage.model.card.name, kind)
+                for stage in self.stages
+                for kind in kinds + self.writing["formats"]
+            ]
+            files += [self.name + PREVIEW_ENDING, f"{self.name}.json"]
+            return Plan(self.choice.source + _UNOPENED, files=list(dict.fromkeys(files)))
         scene = self.choice.open()
         results = [stage(scene) for stage in self.stages]
         written = files_to_write(results, folder, overwrite=overwrite, **self.writing)
         windows = sum(
-            stage.windows.count(Grid.of(prepare(scene, stage.model.card)).shape)
-            for stage in self.stages
+            stage.windows.count(Grid.of(result.encoding[SCENE_KEY]).shape)
+            for stage, result in zip(self.stages, results, strict=True)
         )
         files, kept = ([path.name for path in some] for some in (written.files, written.kept))
-        return Plan(_extent(scene), windows if files else 0, files, kept)
+        return _plan(scene, windows=windows if files else 0, files=files, kept=kept)
 
 
 @dataclass(frozen=True)
 class _CompositeJob:
+    name: str
     choice: Choice
     file: str | None
     runs_alone = False
@@ -112,12 +143,17 @@ class _CompositeJob:
         path = folder / (self.file or "")
         return write_scene(self.choice.open(), path, overwrite=overwrite, progress=progress)
 
-    def plan(self, folder: Path, overwrite: bool) -> Plan:
+    def plan(self, folder: Path, overwrite: bool, online: bool) -> Plan:
+        if self.choice.is_remote and not online:
+            return Plan(self.choice.source + _UNOPENED, files=[f"{self.name}.tif"])
         scene = self.choice.open()
-        return Plan(_extent(scene), files=[self.file or f"{scene.attrs['name']}.tif"])
+        file = f"{scene.attrs['name']}.tif"
+        return _plan(
+            scene, **{"kept" if (folder / file).exists() and not overwrite else "files": [file]}
+        )
 
 
-def _extent(scene: Any) -> str:
+def _plan(scene: xr.Dataset, **others: Any) -> Plan:
     height, width = Grid.of(scene).shape
-    items = json.loads(scene.attrs.get("items", "[]"))
-    return f"{width} x {height} pixels" + f" from {len(items)} images" * bool(items)
+    sources = [item["name"] for item in json.loads(scene.attrs.get("items", "[]"))]
+    return Plan(f"{width} x {height} pixels", sources=sources, **others)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -10,73 +10,88 @@ from typing import NamedTuple
 import xarray as xr
 
 from geoaqua.core.errors import GeoaquaError, InputError, redact
+from geoaqua.core.files import check_name
 from geoaqua.sources.aoi import Area
 from geoaqua.sources.composite import TEN_METRE_BANDS, composite
 from geoaqua.sources.inputs import expand_scenes, named_part
+from geoaqua.sources.period import Period
 from geoaqua.sources.raster import full_address
 from geoaqua.sources.reading import Reading
+from geoaqua.sources.remote import is_remote
 from geoaqua.sources.scene import read_scene
+from geoaqua.sources.sentinel2 import search
 from geoaqua.workflow.names import Named, composite_name, fingerprint, stable_names
 from geoaqua.workflow.settings import SceneSettings
-
-COMPOSITE = "composite"
 
 
 class Choice(NamedTuple):
     """A scene that is not opened yet."""
 
-    source: str
+    source: str  # its address, or for a composite a few words
+    is_remote: bool
     open: Callable[[], xr.Dataset]
 
 
-@dataclass(frozen=True)
 class Selection:
-    inputs: Sequence[str | os.PathLike[str]]
-    settings: SceneSettings
-    # The NAME of the only scene, where the user has chosen it.
-    name: str | None = None
-
-    @property
-    def is_composite(self) -> bool:
-        return bool(self.settings.composite or self.settings.dates or not self.inputs)
-
-    def scenes(self, wanted: Sequence[str], folder: Path | None = None) -> dict[str, Choice]:
-        """The scenes by their NAME in `folder`. Of products, only the `wanted` bands open."""
-        given = self.settings
+    def __init__(
+        self,
+        inputs: Sequence[str | os.PathLike[str]],
+        given: SceneSettings,
+        name: str | None = None,
+        attrs: dict[str, str] | None = None,
+    ) -> None:
+        """`name` is the only scene's, where the user has chosen it. All scenes get `attrs`."""
+        self._inputs, self._name, self._attrs = inputs, name, attrs or {}
+        self._is_composite = bool(given.composite or given.dates or not inputs)
+        self._period = Period.of(given.dates) if given.dates else None
         area = None if given.aoi is None else Area.of(given.aoi)
-        reading = Reading(
-            given.bands, given.scale, given.offset, given.pixel_size, given.clouds, wanted, area
+        self._reading = Reading(
+            given.bands, given.scale, given.offset, given.pixel_size, given.clouds, area=area
         )
-        if self._search and self.inputs:
+        asked = {key: getattr(given, key) for key in ("catalog", "collection", "max_cloud")}
+        self._search = {key: value for key, value in asked.items() if value is not None}
+        if self._search and inputs:
             raise InputError(
                 "--catalog, --collection and --max-cloud are for a search. Give no INPUT with them."
             )
-        if self.is_composite:
-            return {
-                self.name or COMPOSITE: Choice(COMPOSITE, partial(self._composite, reading, folder))
-            }
-        sources, refused = list_inputs(self.inputs, expand_scenes)
-        named = stable_names(sources, folder)
-        if self.name and len(named) + len(refused) > 1:
-            raise InputError(f"name {self.name}: is for one scene. Drop it, or add --composite.")
-        chosen = {}
-        for name, one in named.items():
-            name = self.name or name
-            chosen[name] = Choice(one.source, partial(_open, one, name, reading))
-        return chosen | {name: Choice("", partial(_refuse, refused[name])) for name in refused}
+        self._catalog = search.checked_url(
+            given.catalog or search.DEFAULT_CATALOG, given.max_cloud or 0
+        )
+        if name:
+            check_name(name)
 
-    @property
-    def _search(self) -> dict:
-        values = {
-            key: getattr(self.settings, key) for key in ("catalog", "collection", "max_cloud")
-        }
-        return {key: value for key, value in values.items() if value is not None}
+    def scenes(self, wanted: Sequence[str], folder: Path | None = None) -> dict[str, Choice]:
+        """The scenes by their NAME in `folder`. Of products, only the `wanted` bands open."""
+        reading = replace(self._reading, wanted=wanted)
+        if self._is_composite:
+            remote = not self._inputs or any(is_remote(str(one)) for one in self._inputs)
+            words = (
+                "a median" if self._inputs else f"a search of {self._catalog} for {self._period}"
+            )
+            choice = Choice(redact(words), remote, partial(self._composite, reading, folder))
+            return {self._name or "composite": choice}
+        sources, refused = list_inputs(self._inputs, expand_scenes)
+        if self._name and len(sources) + len(refused) > 1:
+            raise InputError(f"name {self._name}: is for one scene. Drop it, or add --composite.")
+        chosen = {typed: Choice("", False, partial(_refuse, refused[typed])) for typed in refused}
+        for name, one in stable_names(sources, folder).items():
+            opening = partial(self._open, one, self._name or name, reading)
+            chosen[self._name or name] = Choice(redact(one.source), is_remote(one.source), opening)
+        return chosen
+
+    def _open(self, named: Named, name: str, reading: Reading) -> xr.Dataset:
+        attrs = self._attrs | {"name": name, "fingerprint": fingerprint(named.source)}
+        if first := named.first_address:
+            now = named_part(full_address(named.source))
+            reading = replace(reading, moved=(str(Path(first).parent), str(Path(now).parent)))
+            attrs["first_source"] = first
+        return read_scene(named.source, reading).assign_attrs(attrs)
 
     def _composite(self, reading: Reading, folder: Path | None) -> xr.Dataset:
         scene = composite(
-            self.inputs or None,
+            self._inputs or None,
             aoi=reading.area,
-            dates=self.settings.dates,
+            dates=self._period,
             bands=reading.bands,
             scale=reading.scale,
             offset=reading.offset,
@@ -84,10 +99,8 @@ class Selection:
             wanted=reading.wanted or TEN_METRE_BANDS,
             **self._search,
         )
-        name = scene.attrs["name"]
-        if folder and not self.name:
-            name = composite_name(scene, folder)
-        return scene.assign_attrs(name=self.name or name)
+        name = self._name or (composite_name(scene, folder) if folder else scene.attrs["name"])
+        return scene.assign_attrs(self._attrs, name=name)
 
 
 def list_inputs(
@@ -101,15 +114,6 @@ def list_inputs(
         except GeoaquaError as error:
             refused[redact(typed)] = error
     return list(found.values()), refused
-
-
-def _open(named: Named, name: str, reading: Reading) -> xr.Dataset:
-    attrs = {"name": name, "fingerprint": fingerprint(named.source)}
-    if first := named.first_address:
-        now = named_part(full_address(named.source))
-        reading = replace(reading, moved=(str(Path(first).parent), str(Path(now).parent)))
-        attrs["first_source"] = first
-    return read_scene(named.source, reading).assign_attrs(attrs)
 
 
 def _refuse(error: GeoaquaError) -> xr.Dataset:

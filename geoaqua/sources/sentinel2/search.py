@@ -23,9 +23,8 @@ MAX_ITEMS = 2000
 _PAGE_SIZE = 100
 
 
-def search(
-    area: Area, period: Period, catalog: str, collection: str, max_cloud: float
-) -> list[Product]:
+def checked_url(catalog: str, max_cloud: float) -> str:
+    """The catalog's address, once the settings of a search are found usable."""
     url = CATALOGS.get(catalog.lower().replace("_", "-").replace(" ", "-"), catalog).rstrip("/")
     if not is_remote(url):
         raise InputError(
@@ -33,7 +32,13 @@ def search(
         )
     if not 0 <= max_cloud <= 100:
         raise InputError(f"max-cloud {max_cloud:g}: give a percentage, from 0 to 100.")
-    found = {}
+    return url
+
+
+def search(
+    area: Area, period: Period, catalog: str, collection: str, max_cloud: float
+) -> list[Product]:
+    url, found = checked_url(catalog, max_cloud), {}
     for box in area.boxes():
         request = {
             "collections": [collection],
