@@ -5,7 +5,7 @@ from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 
-from geoaqua import networks
+from geoaqua import models, networks
 from geoaqua.core.blocks import token
 from geoaqua.core.errors import OutputError
 from geoaqua.core.files import atomic_path, cache_folder
@@ -28,7 +28,7 @@ def exported_graph(model: Model, window: int) -> bytes:
             return graph
     from geoaqua.models.export import export_graph
 
-    graph = export_graph(model.network(), model.card, window)
+    graph = export_graph(model.network(), model.card, window, portable=False)
     if path:
         with suppress(OutputError), atomic_path(path) as draft:  # A cache is only a saving.
             draft.write_bytes(graph + hashlib.sha256(graph).digest())
@@ -36,6 +36,7 @@ def exported_graph(model: Model, window: int) -> bytes:
 
 
 def _path(model: Model, window: int) -> Path:
-    code = [file.read_bytes() for file in sorted(Path(networks.__file__).parent.rglob("*.py"))]
+    homes = (Path(package.__path__[0]) for package in (networks, models))
+    code = [file.read_bytes() for home in homes for file in sorted(home.glob("*.py"))]
     key = token(model.identity, window, code, [version(package) for package in _BUILDERS])
     return cache_folder() / "graphs" / f"{key}.graph"

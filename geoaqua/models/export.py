@@ -14,7 +14,7 @@ from torch import nn
 from geoaqua.core.errors import root_cause
 from geoaqua.models.card import SIDE_STEP, ModelCard
 from geoaqua.models.session import ExportError, open_graph
-from geoaqua.models.upsampling import fold_upsampling
+from geoaqua.models.upsampling import fold_upsampling, leave_last_shuffle
 from geoaqua.models.weights import probe_window
 
 _TOLERANCE = 1e-3  # of the largest logit
@@ -35,8 +35,13 @@ class Logits(nn.Module):
         return output[0] if isinstance(output, tuple | list) else output
 
 
-def export_graph(network: nn.Module, card: ModelCard, window: int) -> bytes:
-    """A graph for one window at a time, or for any size if the card feeds frames whole."""
+def export_graph(
+    network: nn.Module, card: ModelCard, window: int, *, portable: bool = True
+) -> bytes:
+    """A graph for one window at a time, or for any size if the card feeds frames whole.
+
+    One that is not `portable` may be faster, and is only for `open_graph`.
+    """
     network = Logits(network)
     probe = probe_window(card, window)
     if card.takes_gaps:
@@ -57,6 +62,8 @@ def export_graph(network: nn.Module, card: ModelCard, window: int) -> bytes:
         assert program is not None
         exported = program.model_proto
         fold_upsampling(exported)
+        if not portable:
+            leave_last_shuffle(exported)
         graph: bytes = exported.SerializeToString()
         difference = np.abs(open_graph(graph, card.name)(probe.numpy()) - expected).max()
     except Exception as error:  # The user's code and three libraries raise what they like.

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 
+import cv2
 import numpy as np
 
 from geoaqua.core.errors import InputError, root_cause
@@ -13,6 +14,9 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import onnxruntime
 
 onnxruntime.disable_telemetry_events()
+
+# The name of an output that holds each class's 2 x 2 pixels as four planes of half the size.
+IN_CELLS = "geoaqua.logits_in_cells"
 
 
 class ExportError(InputError):
@@ -33,4 +37,15 @@ def open_graph(graph: bytes, name: str) -> Callable[[np.ndarray], np.ndarray]:
             f"model {name}: its graph cannot be loaded ({root_cause(error)})."
         ) from error
     input_name = session.get_inputs()[0].name
-    return lambda windows: session.run(None, {input_name: windows})[0]
+    finish = _interleaved if session.get_outputs()[0].name == IN_CELLS else np.asarray
+    return lambda windows: finish(session.run(None, {input_name: windows})[0])
+
+
+def _interleaved(cells: np.ndarray) -> np.ndarray:
+    """A pixel shuffle, which OpenCV does ten times as fast as ONNX Runtime."""
+    count, _, height, width = cells.shape
+    planes = cells.reshape(-1, 2, 2, height, width)
+    pixels = np.empty((len(planes), height, 2, width, 2), cells.dtype)
+    for plane, row in np.ndindex(len(planes), 2):
+        cv2.merge(list(planes[plane, row]), pixels[plane, :, row])
+    return pixels.reshape(count, -1, 2 * height, 2 * width)

@@ -8,6 +8,8 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from geoaqua.models.session import IN_CELLS
+
 # How three taps fall on two pixels, for the odd and then the even output positions.
 _TAPS = np.array([[[1, 1, 0], [0, 0, 1]], [[1, 0, 0], [0, 1, 1]]], np.float32)
 # With fewer channels, shuffling the outputs costs more than the arithmetic saved.
@@ -46,6 +48,17 @@ def fold_upsampling(model: onnx.ModelProto) -> None:
     if len(nodes) > len(graph.node):
         del graph.node[:]
         graph.node.extend(reversed(kept))
+
+
+def leave_last_shuffle(model: onnx.ModelProto) -> None:
+    """Ends the graph before a final pixel shuffle, which `open_graph` then does itself."""
+    graph, last = model.graph, model.graph.node[-1]
+    is_shuffle = last.op_type == "DepthToSpace" and last.output[0] == graph.output[0].name
+    if is_shuffle and _settings(last) == {"blocksize": 2, "mode": b"CRD"}:
+        last.CopyFrom(helper.make_node("Identity", last.input, [IN_CELLS]))
+        graph.output[0].CopyFrom(
+            helper.make_tensor_value_info(IN_CELLS, onnx.TensorProto.FLOAT, None)
+        )
 
 
 def _settings(node: onnx.NodeProto) -> dict:

@@ -201,3 +201,15 @@ class Chaotic(torch.nn.Conv2d):
 
 def test_a_network_that_magnifies_rounding_is_still_exported():
     assert chosen_runtime(torch_model(Chaotic(4, 3, 3, padding=1)), 32).name == "ONNX Runtime"
+
+
+def test_one_graph_takes_whole_frames_of_any_size_as_torch_does():
+    model = geoaqua.Model.load("whitecap")
+    runtime = Runner.plan(model, Windows(512, 256), "cpu", 1, "whole").runtime()
+    assert runtime.name == "ONNX Runtime"
+    network = model.network()
+    for shape in ((64, 64), (288, 480), (352, 96)):
+        image = np.random.default_rng(0).random((3, *shape), np.float32)
+        with torch.no_grad():
+            expected = network(torch.from_numpy(image)[None])[0]
+        np.testing.assert_allclose(runtime.logits(image), expected, atol=2e-3)
