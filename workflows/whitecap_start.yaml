@@ -1,6 +1,6 @@
 # The first stage of the shipped whitecap model. It sees no buoy photo, so that the models which
 # are scored on folds of buoys can all start from it. docs/whitecap-model.md gives the stages.
-#   geoaqua train workflows/whitecap_start.yaml -o runs/whitecap-start
+#   geoaqua train workflows/whitecap_start.yaml -o runs/start
 model:
   name: whitecap
   description: Whitecaps, and what is not sea, in colour or grey frames from ships, buoys and drones.

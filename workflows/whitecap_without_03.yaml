@@ -1,7 +1,8 @@
-# The shipped model's recipe without the buoys of folds 0 and 3, on which it is then scored.
+# The last stage after whitecap_other_buoys.yaml, to be scored on folds 0 and 3.
 extends: whitecap.yaml
 data:
   - whitecaps:
       pictures: ${GEOAQUA_DATA}/sea
       coasts: ${GEOAQUA_DATA}/coast/ports
       buoy_folds: [1, 2]
+schedule: {steps: 1500}

@@ -1,7 +1,8 @@
-# The shipped model's recipe without the buoys of folds 1 and 2, on which it is then scored.
+# The last stage after whitecap_buoys.yaml, to be scored on folds 1 and 2.
 extends: whitecap.yaml
 data:
   - whitecaps:
       pictures: ${GEOAQUA_DATA}/sea
       coasts: ${GEOAQUA_DATA}/coast/ports
       buoy_folds: [0, 3]
+schedule: {steps: 1500}

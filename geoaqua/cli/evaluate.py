@@ -89,7 +89,7 @@ def evaluate(
                 offset=offset,
                 pixel_size=pixel_size,
             )
-        tests = {}
+        tests: dict[str, tuple[float, float]] = {}
         if first and first.coverage and evaluation.coverage:
             tests = evaluation.coverage.paired_test(first.coverage)
         first = first or evaluation

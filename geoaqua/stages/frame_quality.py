@@ -12,9 +12,12 @@ LEAST_SEA = 0.05  # of the pixels that are not excluded
 DARKEST_SEA, DARKEST_FRAME = 14, 30
 BURNT_OUT = 250
 # Shares of the water in view.
-MOST_GLINT, MOST_DROPLETS = 0.1, 0.15
+MOST_GLINT, MOST_DROPLETS = 0.2, 0.08
 # Fog leaves neither waves nor a horizon: both limits are shares of the sea's brightness.
-FAINTEST_WAVES, FAINTEST_SCENE = 0.012, 0.5
+FAINTEST_WAVES, FAINTEST_EDGES = 0.022, 0.075
+EDGE_SHARE = 0.995  # the pixels above this quantile of detail are the frame's edges
+# A film of water over the whole lens leaves coarse edges, and this little of them in fine detail.
+LEAST_SHARPNESS = 0.2
 
 
 def judge(image: np.ndarray, classes: np.ndarray, card: ModelCard) -> str:
@@ -34,11 +37,12 @@ def judge(image: np.ndarray, classes: np.ndarray, card: ModelCard) -> str:
     glint, droplets = seen.get("glint", 0), seen.get("droplet", 0)
     water = sea + glint + droplets
 
-    darkest, brightest = _quantiles(grey, 0.02, 0.98)
-    if brightest < DARKEST_FRAME:
+    if _quantiles(grey, 0.98)[0] < DARKEST_FRAME:
         return "dark"
-    if water <= LEAST_SEA * counts[:NO_DATA].sum():
-        return "no_sea"
+    fine, detail, coarse = (cv2.absdiff(grey, cv2.blur(grey, (n, n))) for n in (3, 7, 15))
+    edges = _quantiles(detail, EDGE_SHARE)[0]
+    if water <= LEAST_SEA * counts[:NO_DATA].sum():  # thick fog passes for sky
+        return "fog" if 0 < edges < FAINTEST_EDGES * grey.mean() else "no_sea"
     if droplets > MOST_DROPLETS * water:
         return "wet_lens"
     if "glint" not in seen:  # such a model takes the sun's path for foam or for sea
@@ -55,9 +59,10 @@ def judge(image: np.ndarray, classes: np.ndarray, card: ModelCard) -> str:
         return "dark"
     if level >= BURNT_OUT:
         return "glint"
-    waves = cv2.absdiff(grey, cv2.blur(grey, (7, 7)))[plain].mean()
-    if waves < FAINTEST_WAVES * level and brightest - darkest < FAINTEST_SCENE * level:
+    if detail[plain].mean() < FAINTEST_WAVES * level and edges < FAINTEST_EDGES * level:
         return "fog"
+    if _quantiles(fine, EDGE_SHARE)[0] < LEAST_SHARPNESS * _quantiles(coarse, EDGE_SHARE)[0]:
+        return "wet_lens"
     return "ok"
 
 

@@ -2,12 +2,11 @@
 
 The sea below the horizon is divided by its own background, and each frame gets its threshold from
 its histogram. Going up in brightness, the count of brighter pixels falls steeply while they are
-water and slowly once they are foam. The threshold is where the bend between the two ends.
+water and slowly once they are foam. The threshold is at the bend between the two.
 """
 
 import cv2
 import numpy as np
-from scipy import ndimage
 
 from geoaqua.camera.attitude import camera_axes
 from geoaqua.camera.horizon import find_horizon
@@ -20,7 +19,7 @@ BACKGROUND_CELLS, BACKGROUND_WINDOW = 128, 21  # across the frame, and across th
 DARK_OFFSET = 10  # grey levels; keeps the noise of black water from becoming contrast
 RATIO_STEP, HIGHEST_RATIO = 0.02, 6.0
 LOWEST_RATIO = 1.4
-END_OF_BEND = 0.2  # of the greatest curvature
+LEAST_SAG = 0.1
 FEWEST_PIXELS = 10
 
 
@@ -65,16 +64,12 @@ def adaptive_threshold(ratios: np.ndarray) -> float:
     edges = np.arange(1, HIGHEST_RATIO, RATIO_STEP)
     counts = np.histogram(np.minimum(ratios, edges[-1]), len(edges) - 1, (1, edges[-1]))[0]
     brighter = np.cumsum(counts[::-1])[::-1]
-    brighter = brighter[brighter >= FEWEST_PIXELS]
-    if len(brighter) < 3:
+    curve = np.log(brighter[brighter >= FEWEST_PIXELS])
+    if len(curve) < 3:
         return np.inf
-    slope = ndimage.gaussian_filter1d(np.diff(np.log(brighter)), 3, mode="nearest")
-    curvature = np.diff(slope)
-    bend = int(curvature.argmax())
-    straight = np.flatnonzero(curvature[bend:] < END_OF_BEND * curvature[bend])
-    if curvature[bend] <= 0 or not len(straight):
-        return np.inf
-    return max(float(edges[bend + straight[0] + 1]), LOWEST_RATIO)
+    # The bend is where the curve sags furthest below the line between its ends.
+    sag = np.linspace(curve[0], curve[-1], len(curve)) - curve
+    return max(float(edges[sag.argmax()]), LOWEST_RATIO) if sag.max() > LEAST_SAG else np.inf
 
 
 def horizon_rows(image: np.ndarray) -> np.ndarray | None:

@@ -9,7 +9,7 @@ import numpy as np
 from torch import nn
 
 from geoaqua.core.errors import InputError
-from geoaqua.models.card import ModelCard
+from geoaqua.models.card import SIDE_STEP, ModelCard
 from geoaqua.networks.ndwi_svm import NdwiSvm
 from geoaqua.stages import whitecap_classes
 from geoaqua.training.augmentation import Augmentation, Augmented
@@ -31,7 +31,7 @@ CHECK_SAMPLES, CHECK_SIZE, CHECK_STREAM = 48, 192, 2
 SMALLER_CHANGES = (0.5, 0.75)
 # Defaults for models of camera frames: the sky is up, and telling it from the sea takes room.
 UPRIGHT = {"flips": "horizontal", "angle": 10}
-CAMERA_CROP = 192
+CAMERA_CROP, CAMERA_BATCH = 320, 4
 
 
 @dataclass
@@ -115,8 +115,11 @@ def _class_weights(recipe: Recipe, names: Sequence[str]) -> list[float]:
 
 def schedule_for(recipe: Recipe, card: ModelCard, tiles: Tiles) -> Schedule:
     changes: dict[str, object] = {} if tiles.can_rank else {"keep": "last"}
-    if card.feed != "tiled" and "crop" not in recipe.schedule.model_fields_set:
-        changes["crop"] = CAMERA_CROP
+    if card.feed != "tiled":
+        sides = (min(tile.image().shape[1:]) for part in tiles.training for tile in part)
+        side = min(max(sides, default=CAMERA_CROP), CAMERA_CROP)
+        defaults = {"crop": max(side // SIDE_STEP, 2) * SIDE_STEP, "batch_size": CAMERA_BATCH}
+        changes |= defaults | recipe.schedule.model_dump(include=set(defaults), exclude_unset=True)
     return recipe.full_schedule.model_copy(update=changes)
 
 
@@ -131,7 +134,7 @@ def _objective(recipe: Recipe, card: ModelCard, start: nn.Module | None) -> Segm
         loss.dice,
         _class_weights(recipe, card.class_names),
         start,
-        focal=loss.focal and (loss.focal.alpha, loss.focal.gamma),
+        focal=(loss.focal.alpha, loss.focal.gamma) if loss.focal else None,
         dice_per_image=loss.dice_per_image,
     )
 

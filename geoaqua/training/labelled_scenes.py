@@ -131,6 +131,11 @@ def read_label_set(labels: LabelSet, card: ModelCard, table: ClassTable) -> list
             fed = prepare(fed, card.updated(resolution=None, coarsest_gsd=None))
         else:
             scene = open_image(pair.image, labels, card.bands)
+            if card.resolution and card.feed == "tiled" and not Grid.of(scene).has_scale:
+                raise InputError(
+                    f"{pair.image}: no georeference, so the size of a pixel is unknown. Give it "
+                    "in metres with --pixel-size, or for photos of the sea pass --model whitecap."
+                )
             fed = prepare(scene, card)
         bands = [fed[band].data if band in fed else None for band in card.bands]
         labelled = LabelledScene(pair.image, scene, bands, Grid.of(fed), photo)

@@ -11,6 +11,7 @@ import rasterio
 from affine import Affine
 from numpy.typing import NDArray
 from pyproj import CRS
+from rasterio.enums import ColorInterp
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.io import DatasetReader
 from rasterio.warp import Resampling, reproject
@@ -19,6 +20,7 @@ from rasterio.windows import Window
 from geoaqua.core.classes import NO_DATA
 from geoaqua.core.errors import InputError, root_cause
 from geoaqua.core.grid import Grid
+from geoaqua.stages import whitecap_classes
 from geoaqua.training.class_table import some
 from geoaqua.training.footprints import outline
 
@@ -40,17 +42,32 @@ def _opened(path: Path) -> Iterator[DatasetReader]:
         raise InputError(f"{path}: cannot be read as a mask ({root_cause(error)}).") from error
 
 
+def _colours(file: DatasetReader, window: Window) -> NDArray[np.int64] | None:
+    """Each pixel's colour as one number; None where the file holds class numbers."""
+    if file.count >= 3:
+        planes = file.read([1, 2, 3], window=window)
+        if file.count == 4 and file.driver == "PNG":  # a layer, saved without the photo under it
+            planes *= file.read(4, window=window) > 0
+    elif file.driver == "PNG" and file.colorinterp[0] == ColorInterp.palette:
+        palette = [rgba[:3] if rgba[3] else (0, 0, 0) for rgba in file.colormap(1).values()]
+        # An editor that saves a mask from `label` with a palette numbers its colours as it likes.
+        if not any(entry.rgb in palette for entry in whitecap_classes.CLASSES[1:]):
+            return None
+        planes = np.moveaxis(np.array(palette)[file.read(1, window=window)], -1, 0)
+    else:
+        return None
+    red, green, blue = planes.astype(np.int64)
+    return red << 16 | green << 8 | blue
+
+
 def _read(file: DatasetReader, window: Window) -> tuple[NDArray[np.intp], list[str | None]]:
     """The labels in a window, and each pixel's index among them. None is for no data."""
-    if file.count >= 3:
-        red, green, blue = file.read([1, 2, 3], window=window).astype(np.int64)
-        values = red << 16 | green << 8 | blue
-    else:
-        values = file.read(1, window=window)
+    colours = _colours(file, window)
+    values = file.read(1, window=window) if colours is None else colours
     found = np.unique(values)
 
     def label(value: float) -> str | None:
-        if file.count >= 3:
+        if colours is not None:
             grey, tint = divmod(int(value), 0x010101)
             return f"#{int(value):06x}" if tint else str(grey)
         # Tools that burn polygons into a raster tag its background, 0, as no data.

@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pytest
 
@@ -42,6 +43,11 @@ def test_a_model_with_no_glint_class_is_not_trusted_in_the_suns_path():
     assert judge(image, classes, TWO_CLASSES) == "ok"
     image[:, :100], classes[:, :100] = 255, 1
     assert judge(image, classes, TWO_CLASSES) == "glint"
+
+
+def test_a_smeared_frame_is_a_wet_lens():
+    image, classes = seascape()
+    assert judge(cv2.GaussianBlur(image, (0, 0), 3), classes, CARD) == "wet_lens"
 
 
 def test_a_frame_that_is_all_excluded_has_no_sea():

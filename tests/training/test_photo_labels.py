@@ -29,6 +29,21 @@ def test_exported_masks_are_read_back_as_their_classes(photos, tmp_path, run):
     np.testing.assert_array_equal(scores.total.pixels.iou, [1, 1, 1])
 
 
+@pytest.mark.parametrize("saved_as", ["palette", "layer"])
+def test_masks_mean_the_same_however_an_editor_saves_them(photos, tmp_path, saved_as):
+    geoaqua.label(photos["images"], tmp_path, "threshold", count=1)
+    (path,) = (tmp_path / "masks").iterdir()
+    colours = np.array(Image.open(path))
+    layer = np.dstack([colours, np.full(colours.shape[:2], 255, np.uint8)])
+    layer[~colours.any(axis=2)] = 255, 255, 255, 0
+    again = (
+        Image.fromarray(colours).quantize(8) if saved_as == "palette" else Image.fromarray(layer)
+    )
+    again.save(path)
+    scores = geoaqua.evaluate(tmp_path / "images", tmp_path / "masks", model="threshold")
+    assert scores.total.pixels.matrix.trace() == 192 * 256
+
+
 def test_corrections_survive_a_second_export(photos, tmp_path):
     geoaqua.label(photos["images"], tmp_path, "threshold", count=1)
     (mask,) = (tmp_path / "masks").iterdir()

@@ -61,4 +61,4 @@ def _plain_foam(salience: np.ndarray) -> np.ndarray:
     """Bright patches with a core that no ripple reaches."""
     count, parts = cv2.connectedComponents((salience > 4.2).astype(np.uint8))
     is_foam = np.bincount(parts[salience > 6.5], minlength=count) >= 2
-    return is_foam[parts]
+    return is_foam[np.asarray(parts, int)]

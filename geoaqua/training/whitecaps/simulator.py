@@ -39,6 +39,7 @@ WITH_BUOYS = {"buoy": 0.5, "calm buoy": 0.21, "ship": 0.15, "harbour": 0.11, "no
 WITHOUT_BUOYS = {"ship": 0.4, "harbour": 0.54, "no sea": 0.06}
 # Foam and what resembles it are a few pixels in a thousand, and decide the coverage.
 BRIGHT_WEIGHT = 4
+SMALL_SIZE = 192  # larger samples hold more whitecaps, and are more often enlarged
 
 
 class WhitecapSimulator:
@@ -105,7 +106,10 @@ class WhitecapSimulator:
         if chance(rng, 0.05):
             lay_foam(rng, image, mask, storm_foam(rng, size) * (mask == SEA))
         elif chance(rng, 0.15 if kind == "ship" else 0.58):
-            count, zoom = round(spread(rng, 1.5, 20)), spread(rng, 0.25, 1.4) * zoom**0.5
+            count, zoom = (
+                round(spread(rng, 1.5, 20) * size / SMALL_SIZE),
+                spread(rng, 0.25, 1.4) * zoom**0.5,
+            )
             excess = self._foam.scatter(rng, mask == SEA, count, zoom, overhead=overhead)
             lay_foam(rng, image, mask, excess)
         if self._coasts and chance(rng, 0.3 if overhead else 0.02):
@@ -142,8 +146,13 @@ def _framed(
     image, mask = picture
     height, width = mask.shape
     zoom = spread(rng, min(size / height, 0.8), 1.2)
-    if not overhead and chance(rng, 0.15):
+    if not overhead and chance(rng, 0.15 * size / SMALL_SIZE):
         zoom = spread(rng, 1.2, 3)
+    # A low picture is mirrored above and below: stretched, it would lose its own grain.
+    if (missing := min(round(size / zoom) - height, height // 2)) > 0:
+        margins = missing // 3, missing - missing // 3, 0, 0
+        image, mask = (cv2.copyMakeBorder(part, *margins, cv2.BORDER_REFLECT) for part in picture)
+        height += missing
     across, down = min(width, round(size / zoom)), min(height, round(size / zoom))
     left = rng.integers(width - across + 1)
     top = rng.integers(height - down + 1, size=2).max()  # the sea has more to teach than the sky
