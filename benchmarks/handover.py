@@ -20,6 +20,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.builders import UTM, result_of
 from tests.footage import PLACED, foam_model, rendered_sea, write_video
 
+_MOST_FOR_SITES = 50_000
 _PITCH = 15  # pixels from one farm to the next
 
 
@@ -72,7 +73,8 @@ def tile(work, count):
     hand_over_twice(label, run)
     timed(f"{label}, zones", lambda: geoaqua.zone_statistics(run, districts(across * _PITCH), run))
     timed(f"{label}, change", lambda: geoaqua.change(run, work / "tile2", work / "change"))
-    timed(f"{label}, sites", lambda: geoaqua.sites(run, run, gap=60))
+    if count <= _MOST_FOR_SITES:  # They are all one site, which is the slowest case.
+        timed(f"{label}, sites", lambda: geoaqua.sites(run, run, gap=60))
 
 
 def scenes(work, count):

@@ -1,5 +1,6 @@
 """The few figures that the report and the project need of each result, however large it is."""
 
+import math
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -10,16 +11,14 @@ import shapely
 from pydantic import BaseModel
 
 from geoaqua.core.classes import CLOUD, NO_DATA
-from geoaqua.products.ground import Ground, repaired
 from geoaqua.products.holdings import (
-    UNCLASSED,
     Holding,
     is_tile_model,
     opened,
     reading,
-    shapes_of,
     shown_classes,
 )
+from geoaqua.products.saved_farms import SavedFarms
 
 DOUBTS = 18
 MAX_MAPS = 100  # of a recording, in the project
@@ -134,34 +133,29 @@ def reduced_shape(raster: Any, side: float) -> tuple[int, int]:
 
 
 def _add_polygons(found: SceneDigest, scene: Holding, pixel_area: float) -> None:
-    table = scene.read_polygons(["class", "area_m2", "confidence"])
-    fields = table.drop_columns("geometry").to_pandas()
-    fields = fields.astype({"class": "str", "area_m2": float, "confidence": float})
-    # Editing a shape leaves its `area_m2` as it was.
-    if scene.is_altered:
-        ground = Ground.under([scene.grid])
-        fields["area_m2"] = ground.areas(repaired(ground.take(shapes_of(table), scene.grid.crs)))
-    fields = fields[fields["area_m2"] > 0].fillna({"class": UNCLASSED})
-
-    totals = dict.fromkeys(
-        (entry.name for entry in shown_classes(scene.models[0]["card"])),
-        Total(polygons=0, area_m2=0),
-    )
-    for name, (count, area) in fields.groupby("class")["area_m2"].agg(["size", "sum"]).iterrows():
-        totals[str(name)] = Total(polygons=count, area_m2=area)
-    nothing = Total(polygons=0, area_m2=0)
+    farms, nothing = SavedFarms.of(scene), Total(polygons=0, area_m2=0)
+    totals = {entry.name: nothing for entry in shown_classes(scene.models[0]["card"])}
+    kinds = farms.names.dictionary_encode()
+    for code, name in enumerate(kinds.dictionary.to_pylist()):
+        areas = farms.area_m2[kinds.indices.to_numpy() == code]
+        totals[name] = Total(polygons=len(areas), area_m2=areas.sum())
     pairs = [(total, found.totals.get(name, nothing)) for name, total in totals.items()]
     found.is_edited = any(
-        now.polygons != then.polygons or not np.isclose(now.area_m2, then.area_m2, rtol=1e-5)
+        now.polygons != then.polygons or not math.isclose(now.area_m2, then.area_m2, rel_tol=1e-5)
         for now, then in pairs
     )
     found.totals = totals
 
-    fields["is_speck"] = fields["area_m2"] < (_TELLING_PIXELS - 0.5) * pixel_area
-    least = pd.Series(fields["confidence"] + fields["is_speck"]).nsmallest(DOUBTS).dropna()
-    rows = least.index.to_numpy()
-    rectangles = shapely.oriented_envelope(shapes_of(table.take(rows)))
+    is_speck = farms.area_m2 < (_TELLING_PIXELS - 0.5) * pixel_area
+    rows = np.argsort(farms.confidence + is_speck, kind="stable")[:DOUBTS]
+    rows = rows[~np.isnan(farms.confidence[rows])]
     found.doubts = [
-        Doubt(name=farm["class"], corners=shapely.get_coordinates(rectangle)[:4].tolist(), **farm)
-        for farm, rectangle in zip(fields.loc[rows].to_dict("records"), rectangles, strict=True)
+        Doubt(
+            name=farms.names[row].as_py(),
+            confidence=farms.confidence[row],
+            area_m2=farms.area_m2[row],
+            is_speck=bool(is_speck[row]),
+            corners=shapely.get_coordinates(rectangle)[:4].tolist(),
+        )
+        for row, rectangle in zip(rows, shapely.oriented_envelope(farms.shapes(rows)), strict=True)
     ]

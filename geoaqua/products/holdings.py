@@ -34,7 +34,6 @@ _READ_FAILURES = (
     *(sqlite3.Error, RasterioError, DataSourceError, DataLayerError),
 )
 _POLYGON_ENDINGS = (".gpkg", ".shp", ".parquet", ".geojson")
-UNCLASSED = "(no class)"  # of a polygon that the user has drawn
 _MARK = b'"geoaqua"'
 
 
@@ -108,7 +107,7 @@ class Holding:
     def raster(self) -> Path | None:
         return self.file(f"_{self.key}.tif")
 
-    @property
+    @cached_property
     def preview(self) -> Path | None:
         """Shared by the scene's models."""
         path = self.folder / f"{self.name}{PREVIEW_ENDING}"

@@ -97,7 +97,7 @@ class Preview:
             for reduction in _BLOCK_REDUCTIONS:
                 shape = -(-height // reduction), -(-width // reduction)
                 colours, masks = (self._tiles(saved, reduction, kind) for kind in ("jpeg", "mask"))
-                _write_level(tiff, shape, colours, masks, is_overview=reduction > 1)
+                _write_level(tiff, shape, colours, masks, self.grid if reduction == 1 else None)
                 if max(shape) <= _TILE:
                     break
             coarse = self._coarse(saved)
@@ -105,11 +105,10 @@ class Preview:
             while max(picture.size) > _TILE // 2:
                 tiles = _encoded(picture, is_seen)
                 colours, masks = (iter(tiles[kind].to_pylist()) for kind in ("jpeg", "mask"))
-                _write_level(tiff, is_seen.shape, colours, masks, is_overview=True)
+                _write_level(tiff, is_seen.shape, colours, masks, None)
                 picture, is_seen = picture.reduce(2), is_seen[::2, ::2]
         _declare_jpeg(path)
         with rasterio.open(path, "r+") as raster:
-            raster.transform = self.grid.transform
             if self.grid.crs:
                 raster.crs = self.grid.crs.to_wkt()
             described = {"version": PREVIEW_VERSION, "preview": list(self.bands)}
@@ -182,9 +181,13 @@ def _write_level(
     shape: tuple[int, int],
     colours: Iterator[bytes],
     masks: Iterator[bytes],
-    *,
-    is_overview: bool,
+    grid: Grid | None,
 ) -> None:
+    """An overview has no `grid`."""
+    is_overview, tags = grid is None, []
+    if grid:
+        a, b, c, d, e, f = grid.transform[:6]
+        tags = [("ModelTransformationTag", "d", 16, (a, b, 0, c, d, e, 0, f, *[0] * 7, 1), True)]
     tiff.write(
         colours,
         shape=(*shape, 3),
@@ -193,6 +196,7 @@ def _write_level(
         compression="zlib",
         photometric="rgb",
         subfiletype=int(is_overview),
+        extratags=tags,
         metadata=None,
     )
     tiff.write(

@@ -1,6 +1,7 @@
 """Which layers a folder's QGIS project has, in which groups, and where it opens."""
 
 from collections import defaultdict
+from functools import lru_cache
 from pathlib import Path
 from xml.etree.ElementTree import fromstring
 
@@ -33,6 +34,7 @@ _GROUPS = ("Change", "Zones", "Sites", "Frames", "Polygons", "Classes", "Imagery
 _CLASS_OPACITY = 0.6
 _COMPOSITE_WHITE = 2000  # reflectance x 10000
 _MARGIN = 0.03
+_legend_style = lru_cache(legend_style)  # Hundreds of scenes share a few.
 
 
 def qgis_project(contents: FolderContents, title: str) -> bytes:
@@ -59,15 +61,15 @@ class _Layout:
 
     def add_scene(self, scene: Holding, digest: SceneDigest) -> None:
         crs, title = scene.grid.crs, f"{scene.name}: {scene.key}"
-        classes = shown_classes(scene.models[0]["card"])
+        classes = tuple(shown_classes(scene.models[0]["card"]))
         self._places[crs].append(outline_of(scene.grid).bounds)
         polygons = self._vector_layers(
-            scene, {scene.key: title}, {scene.key: legend_style(classes)}
+            scene, {scene.key: title}, {scene.key: _legend_style(classes)}
         )
         for layer in polygons:
             self._add("Polygons", layer)
         if scene.raster:
-            style = legend_style(classes, has_cloud=bool(digest.cloud), opacity=_CLASS_OPACITY)
+            style = _legend_style(classes, has_cloud=bool(digest.cloud), opacity=_CLASS_OPACITY)
             # Under its own polygons it would only hide the imagery, unless it has cloud to show.
             is_visible = bool(digest.cloud) or not polygons
             self._add(

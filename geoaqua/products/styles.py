@@ -53,10 +53,10 @@ def outline_style(colour: Colour, label_field: str | None = None, symbol: str = 
         root.set("labelsEnabled", "1")
         settings = SubElement(SubElement(root, "labeling", type="simple"), "settings")
         text = SubElement(
-            settings, "text-style", fieldName=label_field, fontSize="10", textColor="20,30,40,255"
+            settings, "text-style", fieldName=label_field, fontSize="12", textColor="20,30,40,255"
         )
-        text.set("textOpacity", "1")
-        halo = {"bufferDraw": "1", "bufferSize": "0.8", "bufferSizeUnits": "MM"}
+        text.attrib |= {"textOpacity": "1", "fontWeight": "75", "namedStyle": "Bold"}
+        halo = {"bufferDraw": "1", "bufferSize": "1", "bufferSizeUnits": "MM"}
         SubElement(text, "text-buffer", halo, bufferColor="255,255,255,255", bufferOpacity="0.9")
         SubElement(settings, "placement", placement="0", centroidInside="1")
         SubElement(settings, "rendering", drawLabels="1", obstacle="0")

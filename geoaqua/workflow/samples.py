@@ -40,6 +40,11 @@ class Cruise(NamedTuple):
     track: Path
     wind: Path
 
+    @classmethod
+    def under(cls, folder: File) -> "Cruise":
+        names = "cruise.mp4", "camera.yaml", "track.csv", "wind.csv"
+        return cls(*(Path(folder, f"simulated_{name}") for name in names))
+
 
 def write_bay(
     path: File,
@@ -98,8 +103,7 @@ def write_zones(path: File, *, size: int = _BAY_PIXELS) -> Path:
 
 def write_cruise(folder: File, *, frames: int = 60, seed: int = 0) -> Cruise:
     """A two-hour time lapse from a ship that leaves the bay in a rising wind, with its logs."""
-    names = "cruise.mp4", "camera.yaml", "track.csv", "wind.csv"
-    cruise = Cruise(*(Path(folder, f"simulated_{name}") for name in names))
+    cruise = Cruise.under(folder)
     progress = np.linspace(0, 1, _MINUTES + 1)
     times = (_START + pd.to_timedelta(np.arange(_MINUTES + 1), "min")).strftime(
         "%Y-%m-%dT%H:%M:%SZ"

@@ -31,12 +31,13 @@ def test_the_page_shows_the_map_the_figures_the_doubts_and_the_failures(tmp_path
         report,
         TEXTS
         + """
-        const view = all(".view")[0], bar = () => all(".scale")[0].textContent, bars = [bar()];
+        const view = all(".view")[0], bar = () => texts(".scale")[0], bars = [bar()];
         all("[data-zoom='2']")[0].click(); bars.push(bar());
         all("[data-zoom='0.5']")[0].click();
         const hidden = () => getComputedStyle(all(".filled")[0]).display, shown = [];
         for (const _ of "12") { view.querySelector("input").click(); shown.push(hidden()); }
-        return {figures: texts(".figures b"), doubts: texts("#check b"), failed: texts("#failed td"),
+        return {figures: texts(".figures b"), doubts: texts("#check b"),
+                failed: texts("#failed td"),
                 limits: texts("#models li"), bars, shown,
                 frame: view.getBoundingClientRect()};""",
     )

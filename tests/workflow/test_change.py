@@ -129,9 +129,11 @@ def plain_changes(before, after):
     )
     found = [("persisting", new[index].sum()) for index in np.flatnonzero(match.any(axis=0))]
     for farms, axis, other, kind in ((old, 1, after, "removed"), (new, 0, before, "new")):
-        hidden = grown(other >= CLOUD, edge=True)
+        hidden, beside = other >= CLOUD, grown(other >= CLOUD, edge=True)
         for index in np.flatnonzero(~match.any(axis=axis)):
-            found.append(("unseen" if hidden[farms[index]].any() else kind, farms[index].sum()))
+            farm = farms[index]
+            is_unseen = hidden[farm].any() or beside[farm].mean() > 0.501
+            found.append(("unseen" if is_unseen else kind, farm.sum()))
     return sorted(found)
 
 
@@ -149,7 +151,7 @@ def test_random_pairs_agree_with_a_plain_reference(tmp_path, seed):
     assert [row[:2] for row in found] == plain_changes(before, after)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(5))
 def test_drift_and_cloud_alone_are_never_a_change(tmp_path, seed):
     rng = np.random.default_rng(seed)
     sea = painted((62, 82), *scattered(rng, (62, 82), 60))

@@ -92,7 +92,7 @@ def test_many_scenes_and_many_farms_keep_the_page_small(tmp_path, monkeypatch):
     geoaqua.hand_over(tmp_path)
     page = page_of(tmp_path)
     assert (page.count('class="view"'), page.count("<polygon")) == (5, 18)
-    assert page.count("<path") < 20 and "overlap" not in page
+    assert page.count("<path") < 30 and "overlap" not in page
     assert "cage, 407 polygons" in page and len(sources_in(tmp_path)) == 21
 
 

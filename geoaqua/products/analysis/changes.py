@@ -67,13 +67,17 @@ def compare(before: Inventory, after: Inventory, drift: float) -> pd.DataFrame:
     def over_group(values: np.ndarray) -> np.ndarray:
         return np.bincount(group, values)[group]
 
-    is_seen = np.append(after.sees(shapes[~is_after], reach), before.sees(shapes[is_after], reach))
     area = farms["area_m2"].to_numpy()
     earlier, later = over_group(area * ~is_after), over_group(area * is_after)
     persists = (earlier > 0) & (later > 0)
-    farms["change"] = np.select([persists, ~is_seen, is_after], [PERSISTING, UNSEEN, NEW], REMOVED)
+    is_near_hidden, is_unseen = np.zeros((2, len(farms)), bool)
+    for own, other in ((~is_after, after), (is_after, before)):
+        is_near_hidden[own] = ~other.sees(shapes[own], reach)
+        unsure = own & is_near_hidden & ~persists
+        is_unseen[unsure] = _could_be_hidden(shapes[unsure], other, reach)
+    farms["change"] = np.select([persists, is_unseen, is_after], [PERSISTING, UNSEEN, NEW], REMOVED)
     gain = (later - earlier) * area / np.where(is_after, later, earlier)
-    farms["change_m2"] = np.where(over_group(~is_seen) > 0, 0, gain)
+    farms["change_m2"] = np.where(is_unseen | persists & (over_group(is_near_hidden) > 0), 0, gain)
 
     is_listed = (is_after | ~persists) & (over_group(~farms["is_small"].to_numpy(bool)) > 0)
     columns = ["change", "class", "area_m2", "change_m2", "confidence", "scene", "acquired"]
@@ -106,6 +110,29 @@ def _matches(old: np.ndarray, new: np.ndarray, reach: float) -> tuple[np.ndarray
         is_match[unsure] = covered > _MOST * areas[unsure]
         unsure = unsure[~is_match[unsure]]
     return first[is_match], second[is_match]
+
+
+def _could_be_hidden(shapes: np.ndarray, run: Inventory, reach: float) -> np.ndarray:
+    """Whether `run` missed any of each shape, or most of it is within `reach` of such ground."""
+    is_hidden = ~run.sees(shapes, 0)
+    beside = np.flatnonzero(~is_hidden)
+    samples = [_pixel_centres(shape, run.pixel) for shape in shapes[beside]]
+    if samples:
+        steps = np.linspace(-reach, reach, 2 * int(np.ceil(reach / run.pixel)) + 1)
+        around = np.vstack(samples)[:, None] + np.dstack(np.meshgrid(steps, steps)).reshape(-1, 2)
+        is_clear = run.sees_points(*around.reshape(-1, 2).T).reshape(around.shape[:2]).all(axis=1)
+        owner = np.repeat(np.arange(len(samples)), list(map(len, samples)))
+        is_hidden[beside] = np.bincount(owner, ~is_clear) > _MOST * np.bincount(owner)
+    return is_hidden
+
+
+def _pixel_centres(shape: shapely.Geometry, pixel: float) -> np.ndarray:
+    west, south, east, north = shape.bounds
+    x, y = np.mgrid[west + pixel / 2 : east : pixel, south + pixel / 2 : north : pixel]
+    is_inside = shapely.contains_xy(shape, x, y)
+    if not is_inside.any():
+        return shapely.get_coordinates(shape.point_on_surface())
+    return np.column_stack([x[is_inside], y[is_inside]])
 
 
 def _model_difference(one: Holding, other: Holding) -> str | None:

@@ -17,18 +17,17 @@ from geoaqua.core.classes import CLOUD, MapClass
 from geoaqua.core.errors import InputError
 from geoaqua.core.grid import Grid
 from geoaqua.products.features import vectorize
-from geoaqua.products.ground import Ground, do_overlap, linked_groups, repaired, unions
+from geoaqua.products.ground import Ground, do_overlap, linked_groups, unions
 from geoaqua.products.holdings import (
-    UNCLASSED,
     Holding,
     find_holdings,
     is_tile_model,
     opened,
     outline_of,
     reprojected,
-    shapes_of,
     shown_classes,
 )
+from geoaqua.products.saved_farms import SavedFarms
 
 Run = str | os.PathLike[str]
 
@@ -178,20 +177,21 @@ class Inventory:
             raise InputError(
                 f"{scene.folder / scene.name}.gpkg: missing. Make it with `geoaqua vectorize`."
             )
-        table = scene.read_polygons(["class", "area_m2", "confidence"])
-        farms = table.drop_columns("geometry").to_pandas()
-        farms = farms.astype({"class": "str", "area_m2": float, "confidence": float})
-        shapes = self.ground.take(shapes_of(table), scene.grid.crs)
-        if scene.is_altered:  # Editing a shape leaves its `area_m2` as it was.
-            shapes = repaired(shapes)
-            farms["area_m2"] = self.ground.areas(shapes)
-        farms = farms.assign(geometry=shapes, is_small=False)[farms["area_m2"] > 0]
+        saved = SavedFarms.of(scene)
+        farms = pd.DataFrame(
+            {
+                "class": saved.names.to_pandas(),
+                "area_m2": saved.area_m2,
+                "confidence": saved.confidence,
+                "geometry": self.ground.take(saved.shapes(), scene.grid.crs),
+                "is_small": False,
+            }
+        )
         self.areas_read[scene.name] = float(farms["area_m2"].sum())
         if with_small and (least := scene.record["settings"].get("min_area")):
             small = pd.DataFrame(vectorize(self._raster(scene))).query(f"area_m2 < {least}")
             shapes = reprojected(small["geometry"].to_numpy(), scene.grid.crs, self.ground.crs)
             farms = pd.concat([farms, small.assign(geometry=shapes, is_small=True)[farms.columns]])
-        farms = farms.fillna({"class": UNCLASSED})
         return farms.assign(scene=scene.name, acquired=scene.acquired).reset_index(drop=True)
 
     def _joined(self, farms: pd.DataFrame) -> pd.DataFrame:

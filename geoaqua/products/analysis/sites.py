@@ -29,9 +29,8 @@ def group_sites(farms: pd.DataFrame, gap: float, ground: Ground, names: list[str
     shapes, reach = farms["geometry"].to_numpy(), _LENIENCE * gap / ground.metres_per_unit
     site = _neighbourhoods(shapes, reach)
     count = site.max(initial=-1) + 1
-    structures = unions(shapes, site, count)
     grown = unions(shapely.buffer(shapes, reach / 2, join_style="mitre"), site, count)
-    footprints = shapely.union(shapely.buffer(grown, -reach / 2, join_style="mitre"), structures)
+    footprints = shapely.buffer(grown, -reach / 2, join_style="mitre")
 
     hectares = farms["area_m2"].to_numpy() / 1e4
     columns = {

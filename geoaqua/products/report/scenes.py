@@ -135,8 +135,16 @@ def _overview(
         if scene.preview:
             with contents.tolerating(scene):
                 drawn.add_imagery(scene.preview, MAX_SIDE / 2 / len(scenes) ** 0.5)
-    tips = [f"{one.name}: {_polygon_count(contents.scenes[one]):,} polygons" for one in scenes]
-    drawn.add_shapes("scene", edges, GUIDE_COLOUR, MAX_POINTS, tips, is_filled=False)
+    totals = [contents.scenes[scene].totals.values() for scene in scenes]
+    areas = np.array([sum(total.area_m2 for total in own) for own in totals])
+    tips = [f"{one.name}: {area / 1e4:,.2f} ha" for one, area in zip(scenes, areas, strict=True)]
+    drawn.add_shapes("scene", edges, (160, 175, 185), MAX_POINTS, tips, is_filled=False)
+    if areas.any():
+        across = np.ptp(np.reshape(drawn.bounds, (2, 2)), axis=0).max()
+        widest = np.clip(np.sqrt(shapely.area(edges).min()) / 2.5, across / 150, across / 25)
+        discs = shapely.buffer(shapely.centroid(edges), widest * np.sqrt(areas / areas.max()))
+        label = f"area found, up to {areas.max() / 1e4:,.0f} ha"
+        drawn.add_shapes(label, discs, GUIDE_COLOUR, MAX_POINTS, tips)
     return drawn
 
 

@@ -13,7 +13,7 @@ _GRAVITY = 9.81
 _CELLS = 384
 # The sides in metres of the repeating tiles of waves and of ripples.
 _WAVE_TILE, _RIPPLE_TILE = 160.0, 19.0
-_WATER = np.array([0.012, 0.045, 0.07], np.float32)
+_WATER = np.array([0.02, 0.05, 0.075], np.float32)
 _HAZE = np.array([0.62, 0.68, 0.74], np.float32)
 _ZENITH = np.array([0.17, 0.27, 0.44], np.float32)
 _FOAM = np.array([0.8, 0.84, 0.86], np.float32)
@@ -114,8 +114,8 @@ class Seaway:
 
     def _shaded(self, surface: np.ndarray, grazing: np.ndarray | float) -> list[np.ndarray]:
         """Planes of linear light. `grazing` is the sine of the view's angle to the level sea."""
-        # Far away, only the slopes that face the camera show.
-        facing = ((grazing**2 + 0.06) ** 0.5 + surface[..., 2]).clip(0.02, 1)
+        # Ripples too small to resolve keep any patch from being a perfect mirror.
+        facing = np.sqrt(np.square((grazing + surface[..., 2]).clip(0, 0.9)) + np.float32(0.09))
         mirror = 0.02 + 0.98 * np.square(np.square(1 - facing)) * (1 - facing)
         upward = (2.2 * facing - grazing + 0.3 * surface[..., 1]).clip(0, 1)
         foam = ((surface[..., 3] - self.foam_level) * 2.5 + 0.5).clip(0, 1)
