@@ -3,18 +3,19 @@
 import math
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
+from functools import lru_cache
 from pathlib import Path
 
 import av
 import cv2
 import numpy as np
 
-from geoaqua.core.classes import NO_DATA, MapClass
+from geoaqua.core.classes import MapClass
 
 SHEET_FRAMES = 12
 _SHEET_WIDTH = 1920
 _LONGEST_SIDE = 1280
-_LEFT_OUT = (10, 30, 110)
+_STRIPES, _OPACITY = (0, 170, 255), 0.65
 
 
 def overlay(
@@ -22,22 +23,20 @@ def overlay(
 ) -> bytes:
     """A JPEG of 8-bit RGB. Each layer is classes, and the background and those that are counted.
 
-    Counted classes get their colours, and what the first layer leaves out of the sea is blue.
+    Counted classes get their colours, and what the first layer leaves out of the sea is hatched.
     """
     height, width = image.shape[:2]
     factor = min(_LONGEST_SIDE / max(height, width), 1)
     size = max(round(width * factor), 1), max(round(height * factor), 1)
-    painted = image
+    painted = cv2.resize(image, size, interpolation=cv2.INTER_AREA)
     for position, (classes, counted) in enumerate(layers):
-        colours, shares = np.full((256, 1, 3), _LEFT_OUT, np.uint8), np.zeros(256, np.float32)
         if position == 0:
-            shares[1 : NO_DATA + 1] = 0.55
+            is_left_out = ~np.isin(np.arange(256), [0, *(entry.value for entry in counted)])
+            share = _share(is_left_out, classes, size) * _hatching(size)
+            painted = _tinted(painted, _STRIPES, share)
         for entry in counted[1:]:
-            colours[entry.value], shares[entry.value] = entry.rgb, 0.65
-        share = cv2.LUT(classes, shares)
-        paint = cv2.applyColorMap(classes, colours)
-        painted = cv2.blendLinear(painted, paint, 1 - share, share)
-    painted = cv2.resize(painted, size, interpolation=cv2.INTER_AREA)
+            share = _OPACITY * _share(np.arange(256) == entry.value, classes, size)
+            painted = _tinted(painted, entry.rgb, share)
     line = max(size[0] // 30, 16)
     strip = np.zeros((line, size[0], 3), np.uint8)
     font, stroke = cv2.FONT_HERSHEY_SIMPLEX, max(line // 20, 1)
@@ -45,6 +44,24 @@ def overlay(
     scale = min(0.5 * line / high, (size[0] - 8) / long)
     cv2.putText(strip, caption, (4, line * 3 // 4), font, scale, (255,) * 3, stroke, cv2.LINE_AA)
     return _encoded(cv2.cvtColor(np.vstack([painted, strip]), cv2.COLOR_RGB2BGR))
+
+
+def _tinted(image: np.ndarray, colour: tuple[int, int, int], share: np.ndarray) -> np.ndarray:
+    paint = cv2.merge([np.full(share.shape, level, np.uint8) for level in colour])
+    return cv2.blendLinear(image, paint, 1 - share, share)
+
+
+def _share(is_chosen: np.ndarray, classes: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """How much of each pixel at `size` has one of the chosen values."""
+    chosen = cv2.LUT(classes, is_chosen * np.uint8(255))
+    return cv2.resize(chosen, size, interpolation=cv2.INTER_AREA) * np.float32(1 / 255)
+
+
+@lru_cache(maxsize=2)
+def _hatching(size: tuple[int, int]) -> np.ndarray:
+    """Stripes show on any colour, which a tint does not."""
+    diagonal = np.add.outer(np.arange(size[1]), np.arange(size[0])) // max(size[0] // 200, 2)
+    return np.where(diagonal % 5, np.float32(0.12), np.float32(0.8))
 
 
 def write_sheet(path: Path, pictures: Sequence[bytes]) -> None:

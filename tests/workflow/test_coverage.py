@@ -195,9 +195,9 @@ def test_overlays_show_what_was_counted(tmp_path):
         shown = [frame.to_ndarray(format="rgb24") for frame in video.decode(video=0)]
     assert len(shown) == 3
     for picture in (shown[2], np.asarray(Image.open(tmp_path / "sea_sheet.jpg"))[2:, 2:]):
-        foam, ship, sea = (picture[120, column].astype(int) for column in (160, 20, 280))
+        foam, sea = (picture[120, column].astype(int) for column in (160, 280))
         assert foam[0] > foam[1] + 60
-        assert ship[2] > SHIP[2] + 25
+        assert np.ptp(picture[110:130, 20, 0]) > 25  # stripes across the ship
         assert np.ptp(sea) < 12
 
 

@@ -28,7 +28,7 @@ MAX_RECORDINGS = 6
 _MAX_CLASSES = 3
 _PICTURE_SIDE = 1600
 _PICTURES = {
-    "_sheet.jpg": "Frames from across the recording. What is tinted blue was not counted",
+    "_sheet.jpg": "Frames from across the recording. What has blue stripes was not counted",
     "_wind.png": "Whitecap coverage against the logged wind",
 }
 _MIN_TRACK_METRES = 200
