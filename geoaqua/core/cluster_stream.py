@@ -18,9 +18,10 @@ from geoaqua.core.errors import ClusterError, root_cause
 from geoaqua.core.graphs import INFERENCE, MODEL, first_needs, is_named
 from geoaqua.core.pace import Pace
 
-# The resource that marks a GPU worker. Tasks share one, so that copies overlap arithmetic.
-GPU = "GPU"
-TASKS_PER_GPU = 4
+# The resources that mark the two kinds of worker.
+GPU, CPU = "GPU", "CPU"
+TASKS_PER_GPU = 4  # so that one task's copies and decoding overlap another's arithmetic
+_ANY_SHARE = 2**-10
 _KEPT_MODELS = 8
 _POLL_SECONDS = 0.2
 _CENSUS_SECONDS = 2
@@ -66,18 +67,29 @@ class Cluster:
                 self._models[key] = kept
             for key in list(self._models)[:-_KEPT_MODELS]:
                 del self._models[key]
-        plain = [name for name, worker in self._workers.items() if GPU not in worker["resources"]]
-        placement = {}
-        if on_gpu and len(plain) < len(self._workers):
-            infers = {key: is_named(key, INFERENCE) for key in tasks}
-            placement = {
-                "resources": {k: {GPU: 1 / TASKS_PER_GPU} if infers[k] else {} for k in tasks}.get,
-                "workers": {key: [] if infers[key] else plain for key in tasks}.get,
-                "allow_other_workers": {key: not infers[key] for key in tasks}.get,
-            }
+        placement = self._placement(tasks) if on_gpu else {}
         with dask.annotate(**placement):
             futures: list[Future] = client.get(tasks, keys, sync=False)
         return futures
+
+    def _placement(self, tasks: Layer) -> dict[str, Callable[[Any], Any]]:
+        resources = {name: worker["resources"] for name, worker in self._workers.items()}
+        plain = [name for name, declared in resources.items() if GPU not in declared]
+        if len(plain) == len(resources):
+            return {}
+        # A resource binds, and outlives a worker. An address can only be a preference.
+        is_declared = any(CPU in declared for declared in resources.values())
+        network = {"resources": {GPU: 1 / TASKS_PER_GPU}, "workers": []}
+        other = {
+            "resources": {CPU: _ANY_SHARE} if is_declared else {},
+            "workers": [] if is_declared else plain,
+        }
+        wishes = {key: network if is_named(key, INFERENCE) else other for key in tasks}
+        return {
+            "resources": {key: wish["resources"] for key, wish in wishes.items()}.get,
+            "workers": {key: wish["workers"] for key, wish in wishes.items()}.get,
+            "allow_other_workers": {key: bool(wish["workers"]) for key, wish in wishes.items()}.get,
+        }
 
 
 def _may_use_gpu(graph: Layer) -> bool:

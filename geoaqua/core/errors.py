@@ -33,6 +33,10 @@ class BusyError(OutputError):
     """Another run is writing the same files."""
 
 
+class DeviceError(GeoaquaError):
+    """A GPU has too little memory. The input is not at fault, so its saved blocks stay."""
+
+
 class ClusterError(GeoaquaError):
     """A cluster cannot be reached, or has lost the work."""
 

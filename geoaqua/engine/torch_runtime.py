@@ -3,11 +3,13 @@
 import threading
 from collections.abc import Sequence
 from contextlib import nullcontext
+from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
 
+from geoaqua.core.errors import DeviceError, GeoaquaError
 from geoaqua.engine.runtime import (
     Window,
     all_of,
@@ -51,6 +53,17 @@ class TorchRuntime:
             torch.cuda.synchronize(self._device)  # The other streams do not wait for this one.
 
     def blend(self, region: np.ndarray, windows: Sequence[Window]) -> np.ndarray:
+        """When memory runs out, wherever that is, this and all later blocks get smaller batches."""
+        while True:
+            tried = min(self._batch, len(windows))
+            try:
+                return self._blend(region, windows)
+            except torch.OutOfMemoryError as error:
+                if tried <= 1:
+                    raise self._failure(self._size, error) from error
+                self._batch = min(self._batch, tried // 2)
+
+    def _blend(self, region: np.ndarray, windows: Sequence[Window]) -> np.ndarray:
         if self._is_cuda and not hasattr(self._thread, "stream"):
             self._thread.stream = torch.cuda.Stream(self._device)
         with torch.cuda.stream(self._thread.stream) if self._is_cuda else nullcontext():
@@ -69,7 +82,7 @@ class TorchRuntime:
                     with torch.autocast(self._device.type, torch.float16, enabled=half):
                         logits = self._network(pixels.contiguous(memory_format=self._layout))
                 except Exception as error:
-                    raise network_failure(self._card, image.shape[1:], error) from error
+                    raise self._failure(image.shape[1:], error) from error
                 if logits.isfinite().all():
                     break
             refuse_sigmoid(self._network, pixels, logits, self._card)
@@ -87,17 +100,24 @@ class TorchRuntime:
                 try:
                     with torch.autocast(self._device.type, torch.float16, enabled=half):
                         logits = self._network(inputs.contiguous(memory_format=self._layout))
+                except torch.OutOfMemoryError:
+                    raise
                 except Exception as error:
-                    if isinstance(error, torch.OutOfMemoryError) and len(batch) > 1:
-                        self._batch = len(batch) // 2
-                        continue
-                    raise network_failure(self._card, self._size, error) from error
+                    raise self._failure(self._size, error) from error
                 scores = margins(logits.float(), self._card, self._size)
                 refuse_sigmoid(self._network, inputs, logits, self._card)
                 for window, score in zip(batch, scores, strict=True):
                     sums[:, window.rows, window.columns].addcmul_(score, self._weights)
                 done += len(batch)
         return sums
+
+    def _failure(self, size: Any, error: Exception) -> GeoaquaError:
+        if not isinstance(error, torch.OutOfMemoryError):
+            return network_failure(self._card, size, error)
+        return DeviceError(
+            f"model {self._card.name}: {self._device} has too little free memory for one window. "
+            "Stop other programs on it, or give a smaller --window or --device cpu."
+        )
 
     def _takes_channels_last(self) -> bool:
         """Tensor cores want it, but a module that calls `view` on its features cannot have it."""

@@ -113,7 +113,7 @@ def open_run(output: str | os.PathLike[str], listener: Listener) -> Iterator["Ru
     with open_destination(output) as destination:
         run = Run(destination, listener)
         yield run
-        run.summarize()
+        run.end()
 
 
 class Run:
@@ -122,6 +122,7 @@ class Run:
         self.folder = destination.folder
         self._destination = destination
         self._listener = listener
+        self._replaced: list[_Replacing] = []
 
     def batch(self, listing: Jobs, *, overwrite: bool) -> None:
         jobs = listing(self.folder)
@@ -155,9 +156,14 @@ class Run:
                 name, str(result) if len(jobs) == 1 or name in str(result) else f"{name}: {result}"
             )
         if replacing and not may_resume:
+            self._replaced.append(replacing)
+
+    def end(self) -> None:
+        self._summarize()
+        for replacing in self._replaced:
             replacing.end()
 
-    def summarize(self) -> None:
+    def _summarize(self) -> None:
         from geoaqua.workflow.handover import hand_over
 
         outcome, folder = self.outcome, self.folder

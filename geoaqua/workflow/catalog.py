@@ -148,7 +148,7 @@ class Catalog:
         typed: str = given.value
         file, bar, layer = typed.partition("|")
         path = self._made(anchored(file, given.path))
-        if not is_local(path) or (key == "model" and file.lower() in model_names()):
+        if not is_local(path) or (key == "model" and file.lower() in [*model_names(), "none"]):
             return typed
         if Path(path).exists():
             return path + bar + layer

@@ -63,11 +63,12 @@ def worker_specs(workers: int | str | None, device: str) -> dict[str, dict[str, 
     """The options of each worker to start, by its name."""
     if not (count := worker_count(workers)):
         return {}
-    from geoaqua.core.cluster_stream import GPU, TASKS_PER_GPU
+    from geoaqua.core.cluster_stream import CPU, GPU, TASKS_PER_GPU
 
     specs: dict[str, dict[str, Any]] = {
         f"cpu-{number}": {
             "nthreads": max((CPU_COUNT + number) // count, 1),
+            "resources": {CPU: 1},
             "env": {"CUDA_VISIBLE_DEVICES": ""},
         }
         for number in range(count)
