@@ -1,7 +1,6 @@
 """Wind logs of weather stations, buoys and ships, as the true wind at 10 m."""
 
 import os
-import re
 from datetime import tzinfo
 from pathlib import Path
 

@@ -30,8 +30,7 @@ def sea_crops(
     image: NDArray[np.uint8], sea: NDArray[np.bool_], card: ModelCard, least_sea: float = LEAST_SEA
 ) -> NDArray[np.uint8]:
     """N x window x window x 3 crops of the sea in an RGB frame; none if no sea is usable."""
-    width, height = card.evidence.get("crop", PAPER_CROP)
-    boxes = sea_boxes(sea, (width, height), least_sea)
+    boxes = sea_boxes(sea, card.crop or PAPER_CROP, least_sea)
     crops = [cut(image, box, card.window) for box in boxes]
     shown = [crop for crop in crops if shows_waves(crop)]
     return np.array(shown, np.uint8).reshape(-1, card.window, card.window, 3)

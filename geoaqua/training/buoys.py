@@ -34,6 +34,12 @@ FOLDS = (
         "Great Lakes": "45003 45005 45007 45012",
     },
 )
+REGION_OF_STATION = {
+    station: region
+    for regions in FOLDS
+    for region, stations in regions.items()
+    for station in stations.split()
+}
 FOLD_OF_STATION = {
     station: fold
     for fold, regions in enumerate(FOLDS)

@@ -54,6 +54,12 @@ class History:
         best = max(row[ranking] for row in self.rows if ranking in row)
         return self.first_scores[ranking] < scores[ranking] >= best - AS_GOOD
 
+    @property
+    def checks_since_best(self) -> int:
+        ranking = next(iter(self.first_scores), None)
+        scores = [row[ranking] for row in self.rows if ranking in row]
+        return len(scores) - 1 - scores.index(max(scores)) if scores else 0
+
 
 def fit(
     network: nn.Module,
@@ -128,6 +134,8 @@ def _run(
                 with learner.autocast:
                     learner.average.measure_statistics(statistics_images)
             _check(learner, history, validate)
+            if schedule.patience and history.checks_since_best >= schedule.patience:
+                history.share = 1
         if saving:
             write_checkpoint(checkpoint, learner.state() | {"history": asdict(history)})
             write_curves(history.rows, checkpoint.parent)

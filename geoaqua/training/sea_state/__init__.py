@@ -1,0 +1,1 @@
+"""Training and scoring of models that give one answer for a picture, such as its force."""
