@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test lint benchmark install-check
 
 demo: .venv/installed
 	$(BIN)/geoaqua demo -o demo
@@ -20,6 +20,9 @@ benchmark: .venv/installed
 	$(BIN)/python benchmarks/beside_monai.py 3 unet
 	$(BIN)/python benchmarks/scaling.py
 	$(BIN)/python benchmarks/composites.py
+
+install-check: .venv/installed
+	$(BIN)/python tests/installation.py
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -1,44 +1,53 @@
-"""The main job on a generated scene, offline."""
+"""All three stages on generated inputs, offline."""
 
 import os
 from pathlib import Path
 
-import numpy as np
-import pyproj
-from affine import Affine
-
-from geoaqua.core.files import atomic_path, writing_to
-from geoaqua.core.grid import Grid
-from geoaqua.products.cog import RasterLayout, write_cog
-from geoaqua.products.writer import WRITE_FAILURES, Progress, Written, write
-from geoaqua.sources.scaling import SENTINEL2_SCALE
+from geoaqua.products.writer import Progress, Written, write
 from geoaqua.stages.pixel import predict
-from geoaqua.training.simulation.scene import demo_scene
+from geoaqua.workflow import samples
+from geoaqua.workflow.frames import process_frames
+from geoaqua.workflow.handover import hand_over
 
 SCENE_FILE = "simulated_bay.tif"
-# The open Pacific, so that nobody takes it for a real coast.
-_PLACE = Affine(10, 0, 500_000, 0, -10, 2_900_000), pyproj.CRS(32655)
+_FRAMES = 48
 
 
 def demo(folder: str | os.PathLike[str] = "demo", *, progress: Progress | None = None) -> Written:
-    """Generates a simulated bay in `folder`, maps it, and returns what was written."""
-    scene = Path(folder).expanduser() / SCENE_FILE
-    if not scene.exists():
-        _generate(scene)
-    return write(predict(scene), scene.parent, overwrite=True, progress=progress)
+    """Generates a bay and a ship's video in `folder`, runs every stage, and returns the files."""
+    whole = Written()
+    for step in STEPS.values():
+        _, written = step(Path(folder).expanduser(), progress)
+        whole.files += written.files
+        whole.backups += written.backups
+        whole.totals |= written.totals
+    return whole
 
 
-def _generate(path: Path) -> None:
-    reflectance, _ = demo_scene()
-    height, width = reflectance.shape[1:]
-    layout = RasterLayout(
-        Grid((height, width), *_PLACE),
-        np.uint16,
-        ["red", "green", "blue", "nir"],
-        nodata=0,
-        scale=SENTINEL2_SCALE,
-        tags={"TIFFTAG_IMAGEDESCRIPTION": "Simulated by geoaqua; not a real place or image."},
+def _farms(folder: Path, progress: Progress | None) -> tuple[str, Written]:
+    bay = folder / SCENE_FILE
+    if not bay.exists():
+        samples.write_bay(bay)
+    return bay.stem, write(predict(bay), folder, overwrite=True, progress=progress)
+
+
+def _sea(folder: Path, progress: Progress | None) -> tuple[str, Written]:
+    video, camera, track, wind = cruise = samples.Cruise.under(folder)
+    if not all(path.exists() for path in cruise):
+        samples.write_cruise(folder, frames=_FRAMES)
+    return video.stem, process_frames(
+        video, folder, camera=camera, track=track, wind=wind, overwrite=True, progress=progress
     )
-    stored = np.rint(reflectance / SENTINEL2_SCALE).clip(1, 65534).astype(np.uint16, order="C")
-    with writing_to(path, *WRITE_FAILURES), atomic_path(path) as draft:
-        write_cog(draft, layout, [((0, height), (0, width), stored)])
+
+
+def _report(folder: Path, _: Progress | None) -> tuple[str, Written]:
+    report, project, *backups = hand_over(folder)
+    return folder.name, Written([report, project], backups=backups)
+
+
+# Each gives the name and the files of its result.
+STEPS = {
+    "Farms in a satellite scene": _farms,
+    "Whitecaps and sea state in a ship's time lapse, in a wind that rises from force 2 to 7": _sea,
+    "The report and the QGIS project": _report,
+}

@@ -28,7 +28,7 @@ _BAY_PIXELS = 1024
 
 _START = pd.Timestamp("2024-02-14T01:00Z")
 _MINUTES = 120
-_WINDS = 5.0, 14.0  # m/s, at the start and the end
+_WINDS = 3.0, 14.0  # m/s, at the start and the end
 _SIZE, _FOCAL, _HEIGHT = (640, 400), 560.0, 12.0
 # In shares of the bay's side, east and south of its corner: along the channel and out to sea.
 _ROUTE = (0.30, 0.58), (0.98, 0.74)

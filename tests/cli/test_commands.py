@@ -61,7 +61,9 @@ def test_models_lists_and_describes(run):
 
 def test_the_demo_says_that_it_is_generated_and_finds_the_farms(run, tmp_path):
     from geoaqua.training.simulation.scene import demo_scene
+    from geoaqua.workflow.samples import write_cruise
 
+    write_cruise(tmp_path, frames=2)  # The demo then spares itself a longer one.
     outcome = run("demo", "-o", tmp_path)
     assert outcome.status == 0 and "generated" in outcome.printed
     with rasterio.open(tmp_path / "simulated_bay_aquaculture.tif") as raster:

@@ -34,7 +34,7 @@ class Seaway:
     def in_wind(cls, rng: Generator, wind: float) -> Self:
         """`wind` is in m/s at 10 m. Foam covers what Monahan's 1980 law gives for it."""
         peak = _GRAVITY / (0.9 * wind) ** 2
-        waves = _tile(rng, _WAVE_TILE, peak, 3.0, slope=0.06 + 0.008 * wind)
+        waves = _tile(rng, _WAVE_TILE, peak, 3.0, slope=0.02 + 0.011 * wind)
         ripples = _tile(rng, _RIPPLE_TILE, 3.0, 40.0, slope=0.04 + 0.009 * wind)
         # Crests break where short and long waves add up, along a front across the wind.
         crests = cv2.GaussianBlur(waves[..., 0], (0, 0), 2.5, sigmaY=1.0)
