@@ -36,6 +36,9 @@ _HOMES = {
     "label": "training.starting_masks",
     "train": "training.run",
     "evaluate": "training.evaluation",
+    "evaluate_pictures": "training.sea_state.evaluation",
+    "make_dataset": "training.sea_state.dataset",
+    "read_wind": "sources.wind",
 }
 __all__ = list(_HOMES)
 
@@ -55,9 +58,12 @@ if TYPE_CHECKING:
     from geoaqua.sources.composite import composite as composite
     from geoaqua.sources.frames import open_frames as open_frames
     from geoaqua.sources.scene import open_scene as open_scene
+    from geoaqua.sources.wind import read_wind as read_wind
     from geoaqua.stages.pixel import predict as predict
     from geoaqua.training.evaluation import evaluate as evaluate
     from geoaqua.training.run import train as train
+    from geoaqua.training.sea_state.dataset import make_dataset as make_dataset
+    from geoaqua.training.sea_state.evaluation import evaluate_pictures as evaluate_pictures
     from geoaqua.training.starting_masks import label as label
     from geoaqua.workflow.change import change as change
     from geoaqua.workflow.demo import demo as demo

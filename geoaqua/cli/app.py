@@ -10,6 +10,7 @@ from geoaqua import __version__
 from geoaqua.cli.analyses import change, report, sites, zones
 from geoaqua.cli.calibrate import calibrate
 from geoaqua.cli.composite import composite
+from geoaqua.cli.dataset import dataset
 from geoaqua.cli.demo import demo
 from geoaqua.cli.display import print_error
 from geoaqua.cli.evaluate import evaluate
@@ -36,6 +37,7 @@ app = typer.Typer(
 for command in (predict, frames, run, composite, vectorize, calibrate, inspect, models, demo):
     app.command()(command)
 app.command()(label)
+app.command()(dataset)
 for analysis in (zones, sites, change, report):
     app.command()(analysis)
 for labelled in (train, evaluate):

@@ -41,7 +41,7 @@ def read_wind(
         path: A table, an NDBC text file or an NMEA log.
         unit: That of a table whose heading names none. It is never guessed.
         height: Of the anemometer above the sea, in metres. By default what the heading says,
-            as `U10` and `wind_speed_4m` do, or else 10.
+            as `U10` and `wind_speed_4m` do, or else 10. `attrs["height"]` is then None.
         track: The ship's, for an apparent wind in a log that lacks the ship's motion.
         zone: That of times which state none. By default UTC.
         near: A moment that the log covers, which gives bare times of day their date.
@@ -63,9 +63,13 @@ def read_wind(
     else:
         raise InputError(f"{path}: holds no wind reading with a time. Check that it is the log.")
     height = _height(path, height, stated_height)
-    at_ten_metres = speed * (REFERENCE_HEIGHT / height) ** PROFILE_EXPONENT
+    at_ten_metres = speed * (REFERENCE_HEIGHT / (height or REFERENCE_HEIGHT)) ** PROFILE_EXPONENT
     index = pd.DatetimeIndex(_times(moments), name="time")
-    return pd.Series(at_ten_metres, index, name="wind_ms").dropna()
+    wind = pd.Series(at_ten_metres, index, name="wind_ms").dropna()
+    if wind.empty:
+        raise InputError(f"{path}: no apparent wind has both its angle and the ship's speed.")
+    wind.attrs["height"] = height
+    return wind
 
 
 def mean_wind(wind: pd.Series, times: np.ndarray) -> np.ndarray:
@@ -85,14 +89,14 @@ def _times(moments: np.ndarray) -> np.ndarray:
     return np.datetime64(0, "ns") + as_duration(moments)
 
 
-def _height(path: Path, given: float | None, stated: float | None) -> float:
+def _height(path: Path, given: float | None, stated: float | None) -> float | None:
     if given is not None and stated is not None and abs(given - stated) > 0.5:
         raise InputError(
             f"{path}: its heading puts the wind at {stated:g} m, not {given:g} m. "
             "Leave out --wind-height, or correct the heading."
         )
-    height = next(one for one in (given, stated, REFERENCE_HEIGHT) if one is not None)
-    if not HEIGHTS[0] <= height <= HEIGHTS[1]:
+    height = stated if given is None else given
+    if height is not None and not HEIGHTS[0] <= height <= HEIGHTS[1]:
         raise InputError(
             f"{path}: an anemometer at {height:g} m is not plausible. Give --wind-height in "
             f"metres above the sea, from {HEIGHTS[0]:g} to {HEIGHTS[1]:g}."

@@ -132,7 +132,8 @@ def _unit_in(heading: str) -> str | None:
     """The unit that any run of a heading's words spells, the longest run first."""
     if heading.strip().lower() == "sknt":  # airport reports
         return "kn"
-    words = re.findall(r"[a-z]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading).lower())
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=speed)", " ", heading)
+    words = re.findall(r"[a-z]+|\d+", spaced.lower())
     runs = ("".join(words[i : i + n]) for n in (3, 2, 1) for i in range(1, len(words) - n + 1))
     return next(filter(None, map(_unit_named, runs)), None)
 

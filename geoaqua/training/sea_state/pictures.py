@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -22,6 +23,9 @@ from geoaqua.stages.sighting import Sighting
 from geoaqua.stages.tile import _HIDES_THE_WAVES
 from geoaqua.training.class_table import some
 
+PAPER_WINDOW = 224
+# For crops of nothing but sea: the share of each, and the frame heights kept from all else.
+ONLY_SEA, MARGIN = 0.99, 0.02
 SPLITS = {"train": r"train(ing)?", "validation": r"val(id(ation)?)?|dev", "test": r"test(ing)?"}
 _FORCE = re.compile(
     r"(?:ss|seastate|state|beaufort|beaufortforce|bft|bf|b|force|f)?(\d\d?)(?:bft)?"
@@ -64,13 +68,16 @@ class Picture:
 
 
 def frame_crops(
-    image: np.ndarray, card: ModelCard, device: str = "auto", least_sea: float = LEAST_SEA
+    image: np.ndarray, card: ModelCard, device: str = "auto", only_sea: bool = False
 ) -> NDArray[np.uint8]:
     """The crops that `frames` shows a sea-state model; none where it would give no force."""
     finder = _finder(device)
     seen = Sighting.of(finder, image, np.ones(image.shape[:2], bool))
     sea = seen.water & (seen.quality not in _HIDES_THE_WAVES)
-    return sea_crops(finder.as_8_bits(image), sea, card, least_sea)
+    if only_sea:
+        margin = np.ones((2 * round(MARGIN * min(sea.shape)) + 1,) * 2, np.uint8)
+        sea = cv2.erode(sea.view(np.uint8), margin).view(bool)
+    return sea_crops(finder.as_8_bits(image), sea, card, ONLY_SEA if only_sea else LEAST_SEA)
 
 
 @cache

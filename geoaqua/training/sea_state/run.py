@@ -27,6 +27,7 @@ from geoaqua.training.sea_state import buoy_pictures as buoys
 from geoaqua.training.sea_state.dataset_record import crop_of_dataset
 from geoaqua.training.sea_state.head import solve_head
 from geoaqua.training.sea_state.pictures import (
+    PAPER_WINDOW,
     Picture,
     are_forces,
     class_names,
@@ -39,7 +40,6 @@ from geoaqua.training.sea_state.settings import SeaState
 from geoaqua.training.sea_state.splits import hold_out, independent_groups
 from geoaqua.training.trainee import make_card, new_network
 
-PAPER_WINDOW = 224
 # A finer sea than this, in metres a pixel, is needed to see the waves of low forces at all.
 COARSEST_GSD = 0.5
 MOST_VALIDATED = 2000
@@ -77,7 +77,7 @@ def prepare_pictures(
         own: dict[str, Any] = {}
         if learnt and learnt[0].is_crop(settings.cropped):
             own["crop"] = crop_of_dataset(folder) or PAPER_CROP
-            own |= {} if crop_of_dataset(folder) else {"window": PAPER_WINDOW}
+            own |= {} if start and start.card.crop == own["crop"] else {"window": PAPER_WINDOW}
         card = _card(recipe, start, name, class_names(learnt), own)
         checked = _of_known_classes(splits.get("validation", []), card, note)
         sets = PictureSets(
