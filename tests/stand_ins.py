@@ -14,6 +14,7 @@ import geoaqua
 from geoaqua.workflow import samples
 from tests.footage import LENS, PLACED, write_camera
 from tests.products_on_disk import write_tile
+from tests.ripples import write_textures
 
 BAY = 256  # pixels a side
 CHECKOUT = Path(__file__).parents[1]
@@ -157,6 +158,8 @@ MAKERS = {
     "camera.yaml": lambda path, _: write_camera(path, **PLACED),
     "my-coast": _renamed("aquaculture"),
     "my-ship": _renamed("whitecap"),
+    "my-sea": _renamed("seastate"),
+    "forces": lambda path, _: write_textures(path, ["2", "4"], frames=1),
     "recipe.yaml": _recipe,
     **dict.fromkeys(["workflows", "data_catalog.yaml"], _from_checkout),
 }

@@ -122,7 +122,7 @@ def _true_wind(log: Track, track: Track | None) -> np.ndarray:
     if np.isnan(speed).all():
         raise InputError(
             f"{log.source}: its wind is apparent, and the ship's speed at those times is unknown. "
-            "Give a --track with dates and times that covers them, or add a column `sog`."
+            "Give a --track that covers them, or a column with its unit, such as `sog (kn)`."
         )
     # Without both a heading and a course, the ship is taken to go where it points.
     off_course = np.radians(angle.to_numpy() + np.nan_to_num(heading - course))

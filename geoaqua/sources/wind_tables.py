@@ -42,14 +42,14 @@ _HEADINGS = {
 _SHIP_COLUMNS = {"angle", "heading", "course", "lat", "lon"}
 _FILL_VALUES = (999.0, 999.9, 9999.0, 9999.9)
 _STRONGEST = 98.0  # m/s; NDBC marks a missing wind with 99
-_NDBC_HEADER = re.compile(r"\A\s*#?YY(?:YY)? +MM +DD +hh( +mm)?(?= .*\bWSPD\b)")
+_NDBC_HEADER = re.compile(r"(?m)^ *#?YY(?:YY)?([ ,;\t])+MM\1+DD\1+hh(\1+mm)?(?=\1.*\bWSPD\b)")
 
 
 def read_wind_table(
     path: Path, text: str, unit: str | None, near: np.datetime64, zone: tzinfo | None
 ) -> tuple[Track, float | None]:
     """The readings under the names of an NMEA log's, and the height that their heading states."""
-    if _NDBC_HEADER.match(text):
+    if _NDBC_HEADER.search(text[:20_000]):
         text, zone = _ndbc_as_table(text), None
     text = re.sub(r"(?<![\w-])---+(?![\w-])", "NA", text)  # as Davis stations mark a gap
     table = read_table(path, TIME_HEADINGS | _HEADINGS | POSITION_HEADINGS, text)
@@ -68,7 +68,7 @@ def read_wind_table(
     )
     values = {"apparent_wind" if is_apparent else "true_wind": _wind_speeds(table, column, unit)}
     if is_apparent:
-        values |= _ship_readings(table, unit)
+        values |= _ship_readings(table)
     moments = clock_seconds(read_times(table, near, zone))
     log = Track.of(str(path), "time", {name: (moments, one) for name, one in values.items()})
     return log, _stated_height(table.headings[column])
@@ -76,16 +76,17 @@ def read_wind_table(
 
 def _ndbc_as_table(text: str) -> str:
     """NDBC tells months from minutes by the case of MM. Its files are in m/s and UTC."""
-    text = _NDBC_HEADER.sub(lambda found: "year month day hour" + " minute" * bool(found[1]), text)
+    names = ["year", "month", "day", "hour", "minute"]
+    text = _NDBC_HEADER.sub(lambda found: found[1].join(names[: 5 if found[2] else 4]), text)
     return re.sub(r"(?m)^(?=[789]\d )", "19", text).replace("WSPD", "WSPD(m/s)", 1)
 
 
-def _ship_readings(table: Table, unit: str | None) -> dict[str, np.ndarray]:
+def _ship_readings(table: Table) -> dict[str, np.ndarray]:
     names = {"angle": "wind_angle", "heading": "heading", "course": "course"}
     values = {names[name]: table.numbers(name, DEGREES) for name in names if name in table}
-    if "sog" in table:
-        own = _unit_in(table.headings["sog"]) or _unit_of(table, "sog", unit)
-        values["speed"] = table.numbers("sog") * _UNITS[own][1]
+    # A ship's speed is often in another unit than its wind, so it counts only if it names its own.
+    if "sog" in table and (unit := _unit_in(table.headings["sog"])):
+        values["speed"] = table.numbers("sog") * _UNITS[unit][1]
     if "lat" in table and "lon" in table:
         values["lon"], values["lat"] = read_positions(table)
     return values

@@ -56,7 +56,7 @@ def test_the_heading_gives_unit_and_height(log, heading, expected):
         (table("wind_ms", "-3"), {}, "line 2.*not a wind speed"),
         (table("speed (kn),heading", "10,90"), {}, "no column for wind_speed"),
         (table("aws (kn)"), {}, "without its angle"),
-        (table("aws (kn),awa", "10,0"), {}, "ship's speed"),
+        (table("aws,awa,sog", "10,0,5"), {"unit": "m/s"}, "ship's speed"),
         (table("wind,unit", "10,kn") + "2024-05-13T13:00Z,5,m/s\n", {}, "line 4.*not the unit"),
     ],
 )
@@ -73,7 +73,7 @@ def test_a_station_export_with_local_times(log):
 
 
 def test_ndbc_text_is_utc_and_has_its_own_gaps(log):
-    text = "#YY  MM DD hh mm WDIR WSPD GST\n#yr  mo dy hr mn degT m/s  m/s\n"
+    text = "Station 41001\n#YY  MM DD hh mm WDIR WSPD GST\n#yr  mo dy hr mn degT m/s  m/s\n"
     for minute, speed in (("30", "5.0"), ("20", "MM"), ("10", "99.0"), ("00", "7.5")):
         text += f"2024 05 13 12 {minute} 330 {speed} 9.0\n"
     wind = read_wind(log(text), zone="+08:00")

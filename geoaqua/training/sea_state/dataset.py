@@ -33,7 +33,6 @@ from geoaqua.training.sea_state.pictures import PAPER_WINDOW, frame_crops
 from geoaqua.training.sea_state.settings import DEFAULT_START
 from geoaqua.training.sea_state.splits import split_groups
 
-
 SHARES = {"train": 0.6, "validation": 0.2, "test": 0.2}
 LIST_FILE = "pictures.csv"
 # A force with under this share of the middle force's crops would shrink all others to its size.

@@ -1,10 +1,8 @@
 import json
 from pathlib import Path
 
-import cv2
 import numpy as np
 import pytest
-from PIL import Image
 
 import geoaqua
 from geoaqua.core.errors import InputError, OutputError
@@ -15,21 +13,10 @@ from geoaqua.training.sea_state.pictures import read_class_folders
 from geoaqua.training.sea_state.scores import ClassScores, Share
 from geoaqua.training.sea_state.settings import PictureAugmentation
 from geoaqua.training.sea_state.splits import split_groups
+from tests.ripples import write_textures
 
 RECIPES = Path(__file__).parents[3] / "workflows" / "sea_state"
 SMALL = {"model": {"window": 32}, "pretrained": False, "batch_size": 8, "device": "cpu"}
-
-
-def write_textures(folder, names, videos=("a", "b", "c"), frames=2, seed=0):
-    """Each class has coarser ripples than the one before."""
-    rng = np.random.default_rng(seed)
-    for rank, name in enumerate(names):
-        (folder / name).mkdir(parents=True)
-        for video, frame in ((video, frame) for video in videos for frame in range(frames)):
-            ripples = cv2.GaussianBlur(rng.normal(size=(64, 64)), (0, 0), 0.5 * 3**rank)
-            picture = (120 + 30 * ripples / ripples.std()).clip(0, 255).astype(np.uint8)
-            Image.fromarray(picture).save(folder / name / f"{video}{rank}_FA_{frame}.png")
-    return folder
 
 
 @pytest.fixture(scope="module")
