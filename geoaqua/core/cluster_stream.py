@@ -3,6 +3,7 @@
 import queue
 import threading
 import time
+import weakref
 from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
@@ -36,6 +37,7 @@ class Cluster:
     def __init__(self) -> None:
         self._models: dict[Any, Future] = {}
         self._workers: dict[str, dict[str, Any]] = {}
+        self._homes: list[tuple[str, weakref.ref[Future]]] = []
         self._counted = float("-inf")
 
     @classmethod
@@ -67,23 +69,32 @@ class Cluster:
                 self._models[key] = kept
             for key in list(self._models)[:-_KEPT_MODELS]:
                 del self._models[key]
-        placement = self._placement(tasks) if on_gpu else {}
-        with dask.annotate(**placement):
-            futures: list[Future] = client.get(tasks, keys, sync=False)
+            has_gpu = any(GPU in worker["resources"] for worker in self._workers.values())
+            home = None if on_gpu and has_gpu else self._idlest()
+            with dask.annotate(**self._placement(tasks, home)):
+                futures: list[Future] = client.get(tasks, keys, sync=False)
+            if home:
+                self._homes.append((home, weakref.ref(futures[0])))
         return futures
 
-    def _placement(self, tasks: Layer) -> dict[str, Callable[[Any], Any]]:
-        resources = {name: worker["resources"] for name, worker in self._workers.items()}
-        plain = [name for name, declared in resources.items() if GPU not in declared]
-        if len(plain) == len(resources):
+    def _idlest(self) -> str | None:
+        """The worker with the fewest unfinished blocks for its threads."""
+        self._homes = [(home, ref) for home, ref in self._homes if (f := ref()) and not f.done()]
+        blocks = Counter(home for home, _ in self._homes)
+        loads = {name: (blocks[name] + 1) / one["nthreads"] for name, one in self._workers.items()}
+        return min(loads, key=loads.__getitem__, default=None)
+
+    def _placement(self, tasks: Layer, home: str | None) -> dict[str, Any]:
+        """A resource binds, and outlives a worker. An address can only be a preference."""
+        if home:  # Left to Dask, a block's steps change workers, and its pixels travel each time.
+            return {"workers": [home], "allow_other_workers": True}
+        if not self._workers:
             return {}
-        # A resource binds, and outlives a worker. An address can only be a preference.
-        is_declared = any(CPU in declared for declared in resources.values())
+        declared = {name: worker["resources"] for name, worker in self._workers.items()}
         network = {"resources": {GPU: 1 / TASKS_PER_GPU}, "workers": []}
-        other = {
-            "resources": {CPU: _ANY_SHARE} if is_declared else {},
-            "workers": [] if is_declared else plain,
-        }
+        other = {"resources": {CPU: _ANY_SHARE}, "workers": []}
+        if not any(CPU in resources for resources in declared.values()):
+            other = {"resources": {}, "workers": [w for w in declared if GPU not in declared[w]]}
         wishes = {key: network if is_named(key, INFERENCE) else other for key in tasks}
         return {
             "resources": {key: wish["resources"] for key, wish in wishes.items()}.get,

@@ -13,6 +13,7 @@ from affine import Affine
 from geoaqua.core.errors import InputError
 
 UNIT_ATTRIBUTE = "metres_per_unit"
+_MAPPING = "spatial_ref"
 
 
 @dataclass(frozen=True)
@@ -28,9 +29,8 @@ class Grid:
     @classmethod
     def of(cls, data: xr.Dataset | xr.DataArray) -> Self:
         """The grid of a dataset on (y, x), also after it has been sliced."""
-        reference = (
-            data[data.rio.grid_mapping].attrs if data.rio.grid_mapping in data.coords else {}
-        )
+        mapping = data.rio.grid_mapping
+        reference = data.coords.variables[mapping].attrs if mapping in data.coords else {}
         stored = Affine.identity()
         if "GeoTransform" in reference:
             stored = Affine.from_gdal(*map(float, reference["GeoTransform"].split()))
@@ -53,12 +53,15 @@ class Grid:
         rows, columns = (np.arange(size) + 0.5 for size in self.shape)
         if not self.is_rotated:
             columns, rows = self.to_map(columns, 0.0)[0], self.to_map(0.0, rows)[1]
-        data = xr.Dataset(variables, coords={"y": rows, "x": columns}, attrs=attrs)
-        data.rio.write_transform(self.transform, inplace=True)
-        if self.crs:
-            data.rio.write_crs(self.crs, inplace=True)
-        elif self.unit_m:
-            data[data.rio.grid_mapping].attrs[UNIT_ATTRIBUTE] = self.unit_m
+        mapping = dict(_grid_mapping(self.crs.srs if self.crs else None))
+        mapping["GeoTransform"] = " ".join(map(str, map(float, self.transform.to_gdal())))
+        if self.unit_m and not self.crs:
+            mapping[UNIT_ATTRIBUTE] = self.unit_m
+        coords = {"y": rows, "x": columns, _MAPPING: ((), 0, mapping)}
+        data = xr.Dataset(variables, coords, attrs)
+        for layer in [data, *data.data_vars.values()]:
+            layer.attrs.pop("grid_mapping", None)
+            layer.encoding["grid_mapping"] = _MAPPING
         return data
 
     @property
@@ -147,6 +150,12 @@ class Grid:
         high, wide = steps
         transform = Affine(a * wide, b * high, left, d * wide, e * high, top)
         return replace(self, shape=shape, transform=transform)
+
+
+@lru_cache(maxsize=64)
+def _grid_mapping(crs: str | None) -> dict[str, Any]:
+    """A CRS as rioxarray's attributes. Cached, since writing them costs as much as a window."""
+    return xr.Dataset().rio.write_crs(pyproj.CRS(crs))[_MAPPING].attrs if crs else {}
 
 
 @lru_cache(maxsize=64)

@@ -1,6 +1,7 @@
 """Computes the blocks of a Dask graph in a set order and in bounded memory."""
 
 import itertools
+import sys
 import tempfile
 from collections import UserDict
 from collections.abc import Callable, Sequence
@@ -56,7 +57,7 @@ def stream(
         pace.turn(len(keys), ahead=threads) as finish,
         tempfile.TemporaryDirectory(prefix="spill-", dir=scratch) as folder,
     ):
-        get_scheduler(cls=da.Array)(
+        _scheduler()(
             paced,
             done,
             num_workers=threads,
@@ -68,7 +69,14 @@ def stream(
 
 def current_client() -> Any:
     """The open `distributed.Client` that Dask would use, or None."""
-    return getattr(get_scheduler(cls=da.Array), "__self__", None)
+    return getattr(_scheduler(), "__self__", None)
+
+
+def _scheduler() -> Any:
+    """Dask's current one. Asked, Dask would import `distributed`, which is slow to load."""
+    if "distributed" in sys.modules or dask.config.get("scheduler", None):
+        return get_scheduler(cls=da.Array)
+    return dask.threaded.get
 
 
 def blocks_ahead() -> int:

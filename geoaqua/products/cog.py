@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from xml.etree.ElementTree import Element, ElementTree, SubElement
+from xml.etree.ElementTree import Element, SubElement, tostring
 
 import numpy as np
 import rasterio
@@ -48,11 +48,13 @@ def write_cog(
     with raw.open("wb", buffering=0) as file:
         for rows, columns, pixels in blocks:
             for band, plane in enumerate(pixels):
-                for row, line in enumerate(plane, start=band * height + rows[0]):
+                # A block as wide as the raster is one stretch of the file.
+                lines = [plane.ravel()] if plane.shape[1] == width else plane
+                for row, line in enumerate(lines, start=band * height + rows[0]):
                     file.seek((row * width + columns[0]) * item)
                     if file.write(line) != line.nbytes:
                         raise OSError("the disk is full")
-    ElementTree(_virtual_raster(layout, raw.name)).write(view, encoding="utf-8")
+    view.write_text(tostring(_virtual_raster(layout, raw.name), "unicode"), "utf-8")
     with rasterio.Env(GDAL_CACHEMAX=_GDAL_CACHE_BYTES), warnings.catch_warnings(action="ignore"):
         rasterio.shutil.copy(
             view,

@@ -3,6 +3,7 @@
 import json
 import platform
 from datetime import UTC, datetime
+from functools import cache
 from importlib.metadata import version
 from typing import Any
 
@@ -46,6 +47,7 @@ def scene_record(attrs: dict[str, Any], grid: Grid) -> dict[str, Any]:
     }
 
 
+@cache  # Reading them takes longer than a small scene does.
 def versions(*others: str) -> dict[str, str]:
     return {
         "geoaqua": __version__,

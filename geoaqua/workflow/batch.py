@@ -3,13 +3,12 @@
 import contextvars
 import logging
 import os
-import queue
 import shutil
-import threading
 import time
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -36,6 +35,7 @@ log = logging.getLogger(__name__)
 
 _MOST_AT_ONCE = 64
 _BUSY_SECONDS = 1.0
+_POLL_SECONDS = 0.2
 _STOP_SECONDS = 1.0
 
 
@@ -55,8 +55,10 @@ class Plan:
 class Job(Protocol):
     """The work on one input."""
 
-    # Whether it must have the main thread to itself.
-    runs_alone: bool
+    @property
+    def runs_alone(self) -> bool:
+        """Whether it must not overlap another."""
+        ...
 
     def run(self, folder: Path, overwrite: bool, progress: Progress) -> Written: ...
 
@@ -234,16 +236,14 @@ def _in_turn(names: list[str], work: Callable[[str], Written], _: Listener) -> R
 def _overlapped(names: list[str], work: Callable[[str], Written], listener: Listener) -> Results:
     """A few at a time, in threads. What another run is writing waits, at the back of the line."""
     waiting, pace = deque((name, 0.0) for name in names), Pace()
-    running: dict[str, threading.Thread] = {}
-    results: queue.SimpleQueue[tuple[str, Written | BaseException]] = queue.SimpleQueue()
+    running: dict[Future[Written], str] = {}
     busy: set[str] = set()
+    # Its threads are used again: GDAL and PROJ take a while to set each one up.
+    pool = ThreadPoolExecutor(_MOST_AT_ONCE, thread_name_prefix="geoaqua-input")
 
-    def attempt(name: str) -> None:
+    def attempt(name: str) -> Written:
         BATCH_PACE.set(pace)
-        try:
-            results.put((name, work(name)))
-        except BaseException as error:
-            results.put((name, error))
+        return work(name)
 
     # Threads that each change the warning filters may leave them changed.
     with warnings.catch_warnings():
@@ -252,25 +252,20 @@ def _overlapped(names: list[str], work: Callable[[str], Written], listener: List
                 room = min(blocks_ahead() + 1, _MOST_AT_ONCE)
                 while waiting and len(running) < room and waiting[0][1] <= time.monotonic():
                     name, _ = waiting.popleft()
-                    context = contextvars.copy_context()
-                    running[name] = threading.Thread(target=context.run, args=(attempt, name))
-                    running[name].start()
-                try:  # On Windows, only a wait with a time limit hears Ctrl-C.
-                    name, result = results.get(timeout=0.2)
-                except queue.Empty:
-                    continue
-                running.pop(name).join()
-                if isinstance(result, BusyError):
-                    if name not in busy:
-                        listener.note(f"another run is writing {name}; it will be tried again")
-                    busy.add(name)
-                    waiting.append((name, time.monotonic() + _BUSY_SECONDS))
-                elif isinstance(result, Written | Exception):
-                    yield name, result
-                else:
-                    raise result
+                    running[pool.submit(contextvars.copy_context().run, attempt, name)] = name
+                if not running:
+                    time.sleep(_POLL_SECONDS)
+                # On Windows, only a wait with a time limit hears Ctrl-C.
+                for ended in wait(running, _POLL_SECONDS, FIRST_COMPLETED).done:
+                    name, error = running.pop(ended), ended.exception()
+                    if isinstance(error, BusyError):
+                        if name not in busy:
+                            listener.note(f"another run is writing {name}; it will be tried again")
+                        busy.add(name)
+                        waiting.append((name, time.monotonic() + _BUSY_SECONDS))
+                    else:
+                        yield name, error if isinstance(error, Exception) else ended.result()
         finally:
             pace.stop()
-            deadline = time.monotonic() + _STOP_SECONDS
-            for thread in running.values():
-                thread.join(max(deadline - time.monotonic(), 0))
+            wait(running, _STOP_SECONDS)
+            pool.shutdown(wait=False)

@@ -13,7 +13,7 @@ from geoaqua.core.grid import Grid
 from geoaqua.engine.device import parse_device
 from geoaqua.products.features import check_min_area
 from geoaqua.products.imagery import write_scene
-from geoaqua.products.preview import PREVIEW_ENDING, SCENE_KEY
+from geoaqua.products.preview import PREVIEW_ENDING
 from geoaqua.products.writer import (
     Progress,
     Written,
@@ -22,7 +22,7 @@ from geoaqua.products.writer import (
     parse_formats,
     write,
 )
-from geoaqua.stages.pixel import DEFAULT_MODEL, PixelStage
+from geoaqua.stages.pixel import DEFAULT_MODEL, PixelStage, prepare
 from geoaqua.workflow.batch import Jobs, Listener, Outcome, Plan, open_run
 from geoaqua.workflow.cluster import cluster_for
 from geoaqua.workflow.selection import Choice, Selection
@@ -113,23 +113,28 @@ class _SceneJob:
 
     def plan(self, folder: Path, overwrite: bool, online: bool) -> Plan:
         if self.choice.is_remote and not online:
-            kinds = ["classes", *["probability"] * self.writing["probability"]]
-            files = [
-                file_name(self.name, stage.model.card.name, kind)
-                for stage in self.stages
-                for kind in kinds + self.writing["formats"]
-            ]
-            files += [self.name + PREVIEW_ENDING, f"{self.name}.json"]
-            return Plan(self.choice.source + _UNOPENED, files=list(dict.fromkeys(files)))
+            return Plan(self.choice.source + _UNOPENED, files=self._files(self.name))
         scene = self.choice.open()
-        results = [stage(scene) for stage in self.stages]
-        written = files_to_write(results, folder, overwrite=overwrite, **self.writing)
-        windows = sum(
-            stage.windows.count(Grid.of(result.encoding[SCENE_KEY]).shape)
-            for stage, result in zip(self.stages, results, strict=True)
-        )
-        files, kept = ([path.name for path in some] for some in (written.files, written.kept))
+        grids = [Grid.of(prepare(scene, stage.model.card)) for stage in self.stages]
+        windows = sum(s.windows.count(g.shape) for s, g in zip(self.stages, grids, strict=True))
+        files, kept = self._files(scene.attrs["name"]), []
+        # Only these can be kept or refused, which takes the whole graph to tell.
+        if any((folder / file).exists() for file in files) or not grids[0].is_on_earth:
+            results = [stage(scene) for stage in self.stages]
+            written = files_to_write(results, folder, overwrite=overwrite, **self.writing)
+            files, kept = ([path.name for path in some] for some in (written.files, written.kept))
         return _plan(scene, windows=windows if files else 0, files=files, kept=kept)
+
+    def _files(self, name: str) -> list[str]:
+        kinds = [
+            "classes",
+            *["probability"] * self.writing["probability"],
+            *self.writing["formats"],
+        ]
+        files = [
+            file_name(name, one.model.card.name, kind) for one in self.stages for kind in kinds
+        ]
+        return list(dict.fromkeys([*files, name + PREVIEW_ENDING, f"{name}.json"]))
 
 
 @dataclass(frozen=True)

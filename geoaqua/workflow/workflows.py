@@ -3,6 +3,7 @@
 import os
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -20,6 +21,7 @@ from geoaqua.workflow.steps import Step, blaming, read_step
 
 VERSION = 1
 _RECIPE_KEYS = {"extends", "schedule", "data", "model", "start", "loss", "augmentation"}
+_OPENING_THREADS = 4  # Opening a remote or untagged scene is mostly waiting or decoding.
 _KEY = Option("Workflow", "")
 
 
@@ -128,12 +130,15 @@ class Workflow:
                     folder = Path(closing.enter_context(tempfile.TemporaryDirectory()))
                 else:
                     folder = closing.enter_context(open_destination(place, read_only=True)).folder
-                for name, job in step.jobs(folder).items():
-                    overwrite = self.settings.overwrite or step.overwrite
-                    try:
-                        yield Planned(step, place, name, job.plan(folder, overwrite, online))
-                    except GeoaquaError as error:
-                        yield Planned(step, place, name, error)
+                jobs, overwrite = step.jobs(folder), self.settings.overwrite or step.overwrite
+                alone = any(job.runs_alone for job in jobs.values())
+                pool = ThreadPoolExecutor(1 if alone else _OPENING_THREADS)
+                closing.callback(pool.shutdown, cancel_futures=True)
+                plans = [pool.submit(job.plan, folder, overwrite, online) for job in jobs.values()]
+                for name, plan in zip(jobs, plans, strict=True):
+                    error = plan.exception()
+                    found = error if isinstance(error, GeoaquaError) else plan.result()
+                    yield Planned(step, place, name, found)
 
     def _run(self, part: str) -> Run:
         part = "" if part == "." else part
