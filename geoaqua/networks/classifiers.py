@@ -61,7 +61,7 @@ class WaveTexture(nn.Module):
     def texture(self, pictures: Tensor) -> Tensor:
         grey, spread = _centred(pictures.float().mean(1, keepdim=True))[1:]
         features = self.stem(grey / (spread + LEAST_VARIATION))
-        moments = []
+        moments: list[Tensor] = []
         for stage in self.stages:
             features = stage(features)
             moments += _centred(features.float())[::2]

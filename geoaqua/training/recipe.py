@@ -104,7 +104,9 @@ class Recipe(_Section):
     schedule: Schedule = Schedule()
     loss: Loss = Loss()
     augmentation: Augmentation = Augmentation()
-    sea_state: sea_state_settings.SeaState | None = Field(None, exclude_if=lambda one: one is None)
+    sea_state: sea_state_settings.SeaState | None = Field(
+        default=None, exclude_if=lambda one: one is None
+    )
     """In place of `data`: pictures with one label each, for a tile model."""
 
     @model_validator(mode="after")

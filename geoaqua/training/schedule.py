@@ -26,7 +26,9 @@ class Schedule(BaseModel):
     weight_decay: float = Field(default=0.01, ge=0)
     warmup: float = Field(default=0.05, ge=0, lt=1)
     """The share of the budget over which the learning rate rises, before its cosine decay."""
-    decay: Literal["cosine", "none"] = Field("cosine", exclude_if=lambda one: one == "cosine")
+    decay: Literal["cosine", "none"] = Field(
+        default="cosine", exclude_if=lambda one: one == "cosine"
+    )
     gradient_limit: PositiveFloat | None = 5.0
     averaging: float = Field(default=0.99, ge=0, lt=1)
     """Decay per step of the moving average of the weights, which is the result. 0 for none."""
@@ -37,7 +39,7 @@ class Schedule(BaseModel):
     """How many times the run is validated and saved."""
     keep: Literal["last", "best"] = "last"
     """`best`: the last weights that validate about as well as any, and better than the start."""
-    patience: PositiveInt | None = Field(None, exclude_if=lambda checks: checks is None)
+    patience: PositiveInt | None = Field(default=None, exclude_if=lambda checks: checks is None)
     """End the run once this many checks in a row have not been the best."""
 
     precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"

@@ -38,7 +38,7 @@ def augmented(
 def _moved(picture: np.ndarray, rng: Generator) -> np.ndarray:
     side = len(picture)
     degrees, zoom = MOST_DEGREES * rng.uniform(-1, 1), MOST_ZOOM ** rng.uniform(-1, 1)
-    matrix = cv2.getRotationMatrix2D((side / 2, side / 2), degrees, zoom)
+    matrix: np.ndarray = cv2.getRotationMatrix2D((side / 2, side / 2), degrees, zoom)
     matrix[:, 2] += side * MOST_SHIFT * rng.uniform(-1, 1, 2)
     # Linear interpolation would smooth away the ripples that tell the low forces apart.
     return cv2.warpAffine(
@@ -64,7 +64,10 @@ def _matched(picture: np.ndarray, reference: np.ndarray) -> np.ndarray:
 
     planes = zip(cv2.split(picture), cv2.split(reference), strict=True)
     return np.dstack(
-        [np.searchsorted(below(like), below(own)).astype(np.uint8)[own] for own, like in planes]
+        [
+            cv2.LUT(own, np.searchsorted(below(like), below(own)).astype("u1"))
+            for own, like in planes
+        ]
     )
 
 

@@ -18,7 +18,7 @@ from geoaqua.training.sea_state.settings import PictureAugmentation
 
 def as_planes(crops: NDArray[np.uint8]) -> NDArray[np.float32]:
     """RGB crops as networks take them."""
-    return np.moveaxis(crops, -1, -3) / np.float32(255)
+    return np.divide(np.moveaxis(crops, -1, -3), 255, dtype=np.float32)
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class PictureSource:
         return augmented(crop, self.augmentation, rng, lambda: self._drawn(rng, len(crop))[1])
 
     def _drawn(self, rng: np.random.Generator, size: int) -> tuple[Picture, NDArray[np.uint8]]:
-        picture = self.pictures[rng.integers(len(self.pictures))]
+        picture = self.pictures[int(rng.integers(len(self.pictures)))]
         return picture, rng.choice(picture.crops(size))
 
 
