@@ -142,7 +142,7 @@ def _folder_of(run: Path) -> Path:
 
 def _print(findings: "Findings", columns: list[str]) -> None:
     from rich.console import Console
-    from rich.table import Column, Table
+    from rich.table import Table
     from rich.text import Text
 
     from geoaqua.products.analysis.publishing import largest_rows
@@ -150,15 +150,9 @@ def _print(findings: "Findings", columns: list[str]) -> None:
 
     rows = findings.table.filter(columns)
     largest = largest_rows(rows, _PRINTED_ROWS)
-    sides = ["left" if kind.kind == "O" else "right" for kind in rows.dtypes]
-    table = Table(
-        *(
-            Column(name, justify=side, overflow="fold")
-            for name, side in zip(rows, sides, strict=True)
-        ),  # type: ignore[arg-type]
-        box=None,
-        pad_edge=False,
-    )
+    table = Table(box=None, pad_edge=False)
+    for name, kind in rows.dtypes.items():
+        table.add_column(name, justify="left" if kind.kind == "O" else "right", overflow="fold")
     for row in largest.astype(object).where(largest.notna(), None).to_dict("records"):
         table.add_row(*(Text(cell(value, column)) for column, value in row.items()))
     Console().print(table)

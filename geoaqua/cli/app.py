@@ -61,6 +61,8 @@ def _root(
 
 
 def main() -> None:
+    # A Chinese name must not end a run whose output goes to a file on Windows.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="geoaqua")
     except SystemExit as stop:

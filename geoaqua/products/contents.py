@@ -20,6 +20,7 @@ class FolderContents:
     recordings: dict[Holding, RecordingDigest] = field(default_factory=dict)
     analyses: list[Holding] = field(default_factory=list)
     composites: list[Holding] = field(default_factory=list)
+    others: list[Holding] = field(default_factory=list)  # only listed, as merged.gpkg is
     # By NAME: why a result is left out, wholly or in part.
     unreadable: dict[str, str] = field(default_factory=dict)
 
@@ -40,6 +41,8 @@ class FolderContents:
                 elif holding.kind == "frames":
                     found = known.get(holding.stamp) or digest(holding)
                     contents.recordings[holding] = RecordingDigest.model_validate(found)
+                else:
+                    contents.others.append(holding)
         return contents
 
     @property

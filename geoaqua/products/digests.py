@@ -1,6 +1,7 @@
 """The few figures that the report and the project need of each result, however large it is."""
 
 import math
+import re
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -26,11 +27,14 @@ MAX_MAPS = 100  # of a recording, in the project
 _COUNTED_SIDE = 1500
 # A speck of fewer pixels shows nothing in a thumbnail.
 _TELLING_PIXELS = 6
+_TEXTS = ("time", "time_end", "map")
+_USED = re.compile(r"^(time|time_end|map|lon|lat)$|^beaufort|_fraction")
 
 
 class Total(BaseModel):
     polygons: int
     area_m2: float
+    fraction: float | None = None  # of the sea, where the model tells sea from the rest
 
 
 class Doubt(BaseModel):
@@ -74,7 +78,7 @@ def digest(holding: Holding) -> SceneDigest | RecordingDigest:
 def read_rows(path: Path) -> pd.DataFrame:
     """A table of frames or of means, with `time` in UTC; NaT where there is no clock."""
     with reading(path):
-        rows = pd.read_csv(path, dtype={"time": str, "time_end": str, "file": str})
+        rows = pd.read_csv(path, usecols=_USED.search, dtype=dict.fromkeys(_TEXTS, str))
         for column in rows.columns.intersection(["time", "time_end"]):
             text = rows[column].fillna("")
             rows[f"{column}_s"] = pd.to_numeric(text, errors="coerce")
@@ -144,7 +148,8 @@ def _add_polygons(found: SceneDigest, scene: Holding, pixel_area: float) -> None
         now.polygons != then.polygons or not math.isclose(now.area_m2, then.area_m2, rel_tol=1e-5)
         for now, then in pairs
     )
-    found.totals = totals
+    if found.is_edited or not found.totals:
+        found.totals = totals
 
     is_speck = farms.area_m2 < (_TELLING_PIXELS - 0.5) * pixel_area
     rows = np.argsort(farms.confidence + is_speck, kind="stable")[:DOUBTS]

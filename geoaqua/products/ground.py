@@ -54,7 +54,8 @@ class Ground:
         """N x 2 in WGS 84; NaN where the ground has no place on Earth."""
         if not self._grid.is_on_earth:
             return np.full((len(points), 2), np.nan)
-        return np.column_stack(self.to_crs(*shapely.get_coordinates(points).T, crs_of("OGC:CRS84")))
+        x, y = shapely.get_coordinates(points).T
+        return np.column_stack(self.to_crs(x, y, crs_of("OGC:CRS84")))
 
     def near(self, shapes: np.ndarray, crs: pyproj.CRS | None, bounds: Sequence[float]) -> Any:
         """As `take`, but cut off well outside `bounds`: a whole country may not fit this map."""

@@ -242,7 +242,7 @@ def is_tile_model(card: dict[str, Any]) -> bool:
 
 def shown_classes(card: dict[str, Any]) -> list[MapClass]:
     """The classes that a legend lists: no background, and no sky or ship."""
-    listed = card["classification:classes"][0 if is_tile_model(card) else 1 :]
+    listed = card["classification:classes"][1:]
     return [MapClass(**entry) for entry in listed if entry["name"] not in card.get("not_sea", ())]
 
 

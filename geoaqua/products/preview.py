@@ -80,7 +80,7 @@ class Preview:
         """
         keys = list(carriers)
         needed: Layer = {}
-        files: dict[Any, dict[str, TaskRef]] = {key: {} for key in keys}
+        files: dict[Any, dict[str, Any]] = {key: {} for key in keys}
         tops, lefts = ([start for start, _ in spans] for spans in (over.rows, over.columns))
         blocks, sources = self.blocks, list(map(Blocks.of, self.bands.values()))
         for position, (index, rows, columns) in enumerate(blocks):
@@ -147,7 +147,9 @@ def _pack(bands: Sequence[Pieces], shape: tuple[int, int], is_picture: bool) -> 
         picture = picture.reduce(reduction // done) if reduction > done else picture
         mask, done = is_seen[::reduction, ::reduction], reduction
         if reduction == _COARSE:
-            tables["coarse"] = pa.table({"pixels": [np.dstack([picture, mask]).tobytes()]})
+            tables["coarse"] = pa.table(
+                {"pixels": [np.dstack([np.asarray(picture), mask]).tobytes()]}
+            )
         else:
             tables[str(reduction)] = _encoded(picture, mask)
     return pack_tables(tables)

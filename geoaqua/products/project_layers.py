@@ -34,6 +34,7 @@ _GROUPS = ("Change", "Zones", "Sites", "Frames", "Polygons", "Classes", "Imagery
 _CLASS_OPACITY = 0.6
 _COMPOSITE_WHITE = 2000  # reflectance x 10000
 _MARGIN = 0.03
+_FURTHEST = 2e6  # map units; a local CRS is of no use beyond
 _legend_style = lru_cache(legend_style)  # Hundreds of scenes share a few.
 
 
@@ -120,18 +121,16 @@ class _Layout:
         self._add("Imagery", ProjectLayer(composite.name, path.name, grid.crs, style))
 
     def view(self) -> tuple[pyproj.CRS | None, Bounds | None]:
-        """The CRS of most results, and all that can be shown in it."""
+        """The CRS of most results, and all that lies within its reach."""
         if not self._places:
             return None, None
         crs = max(self._places, key=lambda crs: (crs is not None, len(self._places[crs])))
-        boxes = []
+        boxes = [_around(np.array(self._places[crs]))]
         for own, places in self._places.items():
-            box = _around(np.array(places))
-            if own == crs:
-                boxes.append(box)
-            elif own and crs and own.geodetic_crs and crs.geodetic_crs:
-                boxes.append(transformer(own, crs).transform_bounds(*box))
-        west, south, east, north = _around(np.array(boxes)[np.isfinite(boxes).all(axis=1)])
+            if own != crs and own and crs and own.geodetic_crs and crs.geodetic_crs:
+                boxes.append(transformer(own, crs).transform_bounds(*_around(np.array(places))))
+        is_near = (np.abs(np.subtract(boxes, boxes[0])) < _FURTHEST).all(axis=1)
+        west, south, east, north = _around(np.array(boxes)[is_near])
         margin = _MARGIN * max(east - west, north - south) or 1
         return crs, (west - margin, south - margin, east + margin, north + margin)
 

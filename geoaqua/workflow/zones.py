@@ -91,10 +91,10 @@ def zone_statistics(
     outside.insert(0, "place", np.where(share.round(6) < 1, _OUTSIDE[1].name, _OUTSIDE[0].name))
     outside.insert(3, "outside_m2", share * outside["area_m2"])
 
-    stem = re.sub(r"[^\w.+-]+", "_", Path(read.label).stem)
+    stem = re.sub(r"[^\w.+-]+", "_", Path(read.label).stem) if Path(read.label).suffix else "table"
     analysis = Analysis(
         "zones",
-        name or ("zones" if stem == "zones" else f"zones_{stem}"),
+        name or f"zones_{stem}",
         "By zone",
         ", by ".join(filter(None, [read.label, read.field])),
         "Area is split along the zones' boundaries. A polygon counts where most of it lies. "

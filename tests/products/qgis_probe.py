@@ -5,6 +5,7 @@ usage: qgis_probe.py PICTURE LAYER...   (the top layer first)
 """
 
 import json
+import os
 import sys
 
 from osgeo import gdal
@@ -90,4 +91,4 @@ job.renderedImage().save(picture)
 if "crs" in found:
     found["view"] = settings.visibleExtent().toRectF().getCoords()
 print(json.dumps(found | {"messages": messages}), flush=True)
-QgsProject.instance().clear()
+os._exit(0)  # Python's shutdown frees Qt's objects in an order that can crash.

@@ -37,7 +37,7 @@ def test_the_page_shows_the_map_the_figures_the_doubts_and_the_failures(tmp_path
         const hidden = () => getComputedStyle(all(".filled")[0]).display, shown = [];
         for (const _ of "12") { view.querySelector("input").click(); shown.push(hidden()); }
         return {figures: texts(".figures b"), doubts: texts("#check b"),
-                failed: texts("#failed td"),
+                failed: texts("#failed dd"),
                 limits: texts("#models li"), bars, shown,
                 frame: view.getBoundingClientRect()};""",
     )
@@ -73,7 +73,7 @@ def test_users_text_stays_text_and_frames_get_their_series_and_overlays(tmp_path
     found, errors, _ = open_in_chromium(
         report,
         TEXTS
-        + """return {title: document.title, failed: texts("#failed th"), labels: texts(".label"),
+        + """return {title: document.title, failed: texts("#failed b"), labels: texts(".label"),
             zones: texts(".zones tbody td:first-child"), scene: texts("#model-1 tbody th"),
             dots: all("path.dots").map(one => one.getAttribute("d")),
             pictures: all("img").map(one => one.naturalWidth), maps: all(".view").length};""",

@@ -141,13 +141,16 @@ def test_edits_count_and_the_report_says_when_its_table_is_older_than_they(tmp_p
     assert "have changed since" not in (run / "report.html").read_text("utf-8")
 
 
+@pytest.mark.filterwarnings("ignore:Layer name")
 @pytest.mark.parametrize("suffix", [".gpkg", ".shp", ".geojson", ".kml", ".parquet", ".shp.zip"])
 def test_names_stay_text_from_any_file_to_the_table_and_the_layer(run, bay, tmp_path, suffix):
     zones = zones_of(
         (name, box(20 * n, 0, 20 * n + 20, 60)) for n, name in enumerate(AWKWARD_NAMES)
     )
     file = tmp_path / f"许可 a{suffix}"
-    zones.to_parquet(file) if suffix == ".parquet" else zones.to_file(file)
+    zones.to_parquet(file) if suffix == ".parquet" else zones.to_file(
+        file, "KML" if suffix == ".kml" else None
+    )
     done = run("zones", bay, file, "-o", tmp_path / "out", "--name", "z")
     assert (done.status, done.errors) == (0, "")
     assert AWKWARD_NAMES[3] in done.printed

@@ -96,4 +96,5 @@ def _text(value: Any) -> str:
     if pd.api.types.is_scalar(value) and pd.isna(value):
         return ""
     # A field of whole numbers is read as floats if any is empty.
-    return f"{value:.15g}" if isinstance(value, float) else str(value).strip()
+    text = f"{value:.15g}" if isinstance(value, float) else str(value)
+    return re.sub(r"[\s\x00-\x1f\x7f]+", " ", text).strip()

@@ -43,14 +43,14 @@ class Chart:
     @property
     def levels(self) -> list[tuple[float, str]]:
         values = np.arange(round(self._top / self._step) + 1) * self._step
-        return [(self._y(value), f"{value:g}") for value in values]
+        return [(float(self._y(value)), f"{value:g}") for value in values]
 
     @property
     def ticks(self) -> list[tuple[float, str]]:
         step = next(step for step in _ROUND_SECONDS if step * 7 >= self.end - self.start)
         times = np.arange(np.ceil(self.start / step), self.end // step + 1) * step
         if not self.has_clock:
-            return [(self._x(time), f"{time:,.0f} s") for time in times]
+            return [(float(self._x(time)), f"{time:,.0f} s") for time in times]
         pattern = "%H:%M:%S" if step < 60 else "%H:%M" if step < 3 * 3600 else "%d %b %H:%M"
         labels = pd.to_datetime(times, unit="s").strftime("%Y-%m-%d" if step >= 86400 else pattern)
         return list(zip(self._x(times), labels, strict=True))

@@ -128,7 +128,8 @@ class Map:
         cell = _UNITS / _DOT_CELLS * size
         shape = int(self.height / cell) + 1, int(self.width / cell) + 1
         span = [(0, count * cell) for count in shape]
-        counts, *_ = np.histogram2d(*self._placed(points).T[::-1], bins=shape, range=span)
+        x, y = self._placed(points).T
+        counts, *_ = np.histogram2d(y, x, bins=shape, range=span)
         picture = Image.fromarray((counts > 0).view(np.uint8))
         picture.putpalette(bytes([0, 0, 0, 0, *rgb, 255]), "RGBA")
         matrix = f"{span[1][1]} 0 0 {span[0][1]} 0 0"

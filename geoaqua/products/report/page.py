@@ -15,7 +15,7 @@ from geoaqua.products.report import charts
 from geoaqua.products.report.analyses import analysis_maps, is_outdated
 from geoaqua.products.report.maps import css
 from geoaqua.products.report.recordings import coverage_columns, recording_sections
-from geoaqua.products.report.scenes import model_sections, thumbnails
+from geoaqua.products.report.scenes import area_text, model_sections, thumbnails
 
 STATE_VERSION = 1
 _STATE = re.compile(rb'<script id="state" type="application/json">(.*?)</script>')
@@ -75,7 +75,7 @@ def _template() -> jinja2.Template:
     environment.filters |= {
         "cell": cell,
         "percent": _percent,
-        "hectares": lambda area: f"{area / 1e4:,.2f}",
+        "area": area_text,
         "km2": lambda area: f"{area / 1e6:,.{1 if area >= 1e6 else 3}f}",
         "days": days,
         "css": css,

@@ -42,7 +42,6 @@ class ModelSection:
 
     name: str
     classes: list[MapClass]
-    is_tile_model: bool
     scenes: dict[Holding, SceneDigest]
     totals: dict[str, Total]
     scenes_overlap: bool
@@ -53,10 +52,6 @@ class ModelSection:
         return any(one.is_edited for one in self.scenes.values())
 
     @property
-    def has_polygons(self) -> bool:
-        return any(one.totals for one in self.scenes.values())
-
-    @property
     def unmasked(self) -> list[Holding]:
         """The scenes whose input had no cloud flags, or whose flags were not used."""
         return [
@@ -64,6 +59,24 @@ class ModelSection:
             for scene, digest in self.scenes.items()
             if not digest.cloud and not scene.record["input"].get("cloud_from")
         ]
+
+    @property
+    def is_close_up(self) -> bool:
+        """Whether pixels are under a metre, as a drone's: below cloud, and too few for hectares."""
+        return all(
+            (scene.models[0]["card"].get("coarsest_gsd") or max(scene.grid.pixel_size)) < 1
+            for scene in self.scenes
+        )
+
+    @property
+    def fractions(self) -> dict[str, float]:
+        """Each class's share of the sea, where every scene tells."""
+        found = {}
+        for name, total in self.totals.items():
+            own = [one.totals[name] for one in self.scenes.values() if name in one.totals]
+            if len(own) == len(self.scenes) and all(one.fraction for one in own):
+                found[name] = total.area_m2 / sum(one.area_m2 / (one.fraction or 1) for one in own)
+        return found
 
     @property
     def view_m2(self) -> dict[str, float] | None:
@@ -97,6 +110,9 @@ def model_sections(contents: FolderContents) -> list[ModelSection]:
             total.polygons += one.polygons
             total.area_m2 += one.area_m2
 
+        is_tiled = is_tile_model(next(iter(scenes)).models[0]["card"])
+        totals = {kind: one for kind, one in totals.items() if one.polygons or not is_tiled}
+
         placed = [scene for scene in scenes if scene.grid.is_on_earth]
         maps, overlap = [], False
         if len(placed) > 1:
@@ -109,9 +125,8 @@ def model_sections(contents: FolderContents) -> list[ModelSection]:
         for scene in (scene for scene in scenes if scene in richest):
             with contents.tolerating(scene):
                 maps.append(_scene_map(scene, scenes[scene], 1 / len(richest)))
-        card = richest[0].models[0]["card"]
-        classes, is_tiled = shown_classes(card), is_tile_model(card)
-        sections.append(ModelSection(name, classes, is_tiled, scenes, totals, overlap, maps))
+        classes = shown_classes(richest[0].models[0]["card"])
+        sections.append(ModelSection(name, classes, scenes, totals, overlap, maps))
     return sections
 
 
@@ -121,6 +136,10 @@ def thumbnails(contents: FolderContents) -> list[Thumbnail]:
         with contents.tolerating(scene):
             found.append(_thumbnail(scene, doubt))
     return found
+
+
+def area_text(area_m2: float) -> str:
+    return f"{area_m2 / 1e4:,.2f} ha" if area_m2 >= 100 else f"{area_m2:.2g} m²"
 
 
 def _polygon_count(digest: SceneDigest) -> int:
@@ -156,6 +175,8 @@ def _scene_map(scene: Holding, digest: SceneDigest, share: float) -> Map:
     classes = shown_classes(scene.models[0]["card"])
     if scene.preview:
         drawn.add_imagery(scene.preview, side)
+    else:
+        drawn.caption += ". The folder has no imagery of it."
     is_crowded = _polygon_count(digest) > _MAX_POLYGONS * share
     if scene.raster and (is_crowded or not scene.polygons):
         drawn.add_classes(scene.raster, classes, side)
@@ -167,7 +188,7 @@ def _scene_map(scene: Holding, digest: SceneDigest, share: float) -> Map:
         shapes, names = ground.take(shapes_of(table), scene.grid.crs), table["class"].to_numpy()
         for entry in classes:
             own = shapes[names == entry.name]
-            tips = [f"{entry.name}, {area / 1e4:,.2f} ha" for area in ground.areas(own)]
+            tips = [f"{entry.name}, {area_text(area)}" for area in ground.areas(own)]
             drawn.add_shapes(entry.name, own, entry.rgb, MAX_POINTS * share, tips)
     return drawn
 

@@ -38,7 +38,7 @@ class Seaway:
         ripples = _tile(rng, _RIPPLE_TILE, 3.0, 40.0, slope=0.04 + 0.009 * wind)
         # Crests break where short and long waves add up, along a front across the wind.
         crests = cv2.GaussianBlur(waves[..., 0], (0, 0), 2.5, sigmaY=1.0)
-        crests -= 0.85 * cv2.GaussianBlur(waves[..., 0], (0, 0), 9)
+        crests = crests - 0.85 * cv2.GaussianBlur(waves[..., 0], (0, 0), 9)
         waves[..., 3] = crests / crests.std()
         ripples[..., 3] = 0.3 * ripples[..., 0] / ripples[..., 0].std()
         ripples[..., 3] += rng.normal(0, 0.15, ripples.shape[:2])
@@ -93,7 +93,7 @@ class Seaway:
         """An orthophoto of `side` pixels of `pixel` metres."""
         x, y = np.meshgrid(*[np.arange(side, dtype=np.float32) * pixel] * 2)
         return _developed(
-            rng, cv2.merge(self._shaded(self._sampled(x, y, np.full(side, pixel)), 0.58))
+            rng, cv2.merge(self._shaded(self._sampled(x, y, np.full(side, pixel)), 0.75))
         )
 
     def _sampled(self, x: np.ndarray, y: np.ndarray, steps: np.ndarray) -> np.ndarray:
@@ -105,9 +105,11 @@ class Seaway:
                 if (rows := levels == level).any():
                     # Turned a little, so that the tiles do not line up with the view.
                     turned = 0.94 * x[rows] + 0.34 * y[rows], 0.94 * y[rows] - 0.34 * x[rows]
-                    places = [(axis / side - np.floor(axis / side)) * len(tile) for axis in turned]
+                    column, row = [
+                        (axis / side - np.floor(axis / side)) * len(tile) for axis in turned
+                    ]
                     surface[rows] += cv2.remap(
-                        tile, *places, cv2.INTER_LINEAR, None, cv2.BORDER_WRAP
+                        tile, column, row, cv2.INTER_LINEAR, None, cv2.BORDER_WRAP
                     )
                 tile = cv2.resize(tile, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
         return surface
@@ -118,7 +120,9 @@ class Seaway:
         facing = np.sqrt(np.square((grazing + surface[..., 2]).clip(0, 0.9)) + np.float32(0.09))
         mirror = 0.02 + 0.98 * np.square(np.square(1 - facing)) * (1 - facing)
         upward = (2.2 * facing - grazing + 0.3 * surface[..., 1]).clip(0, 1)
-        foam = ((surface[..., 3] - self.foam_level) * 2.5 + 0.5).clip(0, 1)
+        # Thick foam is still mottled by the ripples under it.
+        thickest = (0.7 + 1.2 * surface[..., 1]).clip(0.3, 1)
+        foam = ((surface[..., 3] - self.foam_level) * 2.5 + 0.5).clip(0, 1) * thickest
         return [
             (water + mirror * (haze + (zenith - haze) * upward)) * (1 - foam) + white * foam
             for water, haze, zenith, white in zip(_WATER, _HAZE, _ZENITH, _FOAM, strict=True)
@@ -139,8 +143,8 @@ def _tile(rng: Generator, side: float, peak: float, shortest: float, slope: floa
 
 
 def _sky(rng: Generator, rays: np.ndarray, wide: int) -> np.ndarray:
-    clouds = rng.normal(0, 0.035, (4, 6)).astype(np.float32)
-    clouds = cv2.resize(clouds, (wide, len(rays)), interpolation=cv2.INTER_CUBIC)
+    coarse = rng.normal(0, 0.035, (4, 6)).astype(np.float32)
+    clouds = cv2.resize(coarse, (wide, len(rays)), interpolation=cv2.INTER_CUBIC)
     upward = (2.2 * rays).clip(0, 1)[:, None] * (1 + 12 * clouds)
     return _HAZE + (_ZENITH - _HAZE) * upward[..., None].astype(np.float32)
 
