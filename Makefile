@@ -17,7 +17,7 @@ lint: .venv/installed
 
 benchmark: .venv/installed
 	$(BIN)/python -m pip install -e ".[bench]"
-	$(BIN)/python benchmarks/beside_monai.py 3 unet
+	$(BIN)/python benchmarks/beside_peers.py
 	$(BIN)/python benchmarks/scaling.py
 	$(BIN)/python benchmarks/composites.py
 

@@ -1,7 +1,10 @@
 """Generated scenes and untrained models for timing. Nothing here says anything about accuracy."""
 
+import math
+import warnings
 from pathlib import Path
 
+import cv2
 import numpy as np
 import rasterio
 import segmentation_models_pytorch as smp
@@ -14,15 +17,17 @@ from geoaqua.training.simulation.scene import demo_scene
 WORK = Path(__file__).parent / "work"
 BANDS = ["red", "green", "blue", "nir"]
 CLASSES = ["background", "cage", "raft"]
+PLACE = {"crs": "EPSG:32650", "transform": Affine(10, 0, 400_000, 0, -10, 3_000_000)}
 
 
-def scene(height: int, width: int, *, striped: bool = False) -> Path:
-    """Simulated bays side by side, as a compressed Sentinel-2 stack."""
-    path = WORK / f"bays_{width}x{height}{'_striped' * striped}.tif"
+def scene(height: int, width: int, *, striped: bool = False, watery: bool = False) -> Path:
+    """Simulated bays side by side, as a compressed Sentinel-2 stack; `watery` has little land."""
+    path = WORK / f"bays_{width}x{height}{'_striped' * striped}{'_watery' * watery}.tif"
     if path.exists():
         return path
     WORK.mkdir(exist_ok=True)
-    bays = [(demo_scene(1024, seed)[0] * 1e4).clip(1, 65534).astype("uint16") for seed in range(5)]
+    bays = [demo_scene(1400 if watery else 1024, seed)[0][:, :1024, :1024] for seed in range(5)]
+    bays = [(bay * 1e4).clip(1, 65534).astype("uint16") for bay in bays]
     layout = {} if striped else {"tiled": True, "blockxsize": 512, "blockysize": 512}
     draft = path.with_suffix(".partial")
     with rasterio.open(
@@ -34,13 +39,12 @@ def scene(height: int, width: int, *, striped: bool = False) -> Path:
         count=4,
         dtype="uint16",
         nodata=0,
-        crs="EPSG:32650",
-        transform=Affine(10, 0, 400_000, 0, -10, 3_000_000),
         compress="deflate",
         predictor=2,
         zlevel=1,
         bigtiff="if_safer",
         num_threads="all_cpus",
+        **PLACE,
         **layout,
     ) as raster:
         raster.descriptions = BANDS
@@ -61,15 +65,56 @@ def pixelwise() -> torch.nn.Module:
 
 
 def model(name: str) -> Path:
-    """A model folder, with the same weights beside it as `state.pt` for the peer."""
+    """A model folder."""
     folder = WORK / name
     if not folder.exists():
         torch.manual_seed(0)
         network = {"unet": unet, "pixelwise": pixelwise}[name]()
         _calibrate(network)
         geoaqua.Model.from_torch(network, name=name, bands=BANDS, classes=CLASSES).save(folder)
-        torch.save(network.state_dict(), folder / "state.pt")
+        _save_for_peers(network, folder)
     return folder
+
+
+def for_peers(folder: Path) -> Path:
+    """A model folder that also holds its network as the peers take one."""
+    if not (folder / "peer_script.pt").exists():
+        _save_for_peers(geoaqua.Model.load(folder).network(), folder)
+    return folder
+
+
+def farms(side: int = 10980, count: int = 500_000) -> Path:
+    """A class raster of so many separate farms: turned rectangles of 2 to 11 pixels a side."""
+    path = WORK / f"farms_{count}.tif"
+    if path.exists():
+        return path
+    rng, classes = np.random.default_rng(0), np.zeros((side, side), np.uint8)
+    across = math.isqrt(count - 1) + 1
+    centres = (np.column_stack(np.divmod(np.arange(count), across)) + 0.5) * side / across
+    sizes, angles = rng.uniform((4, 2), (11, 5), (count, 2)), rng.uniform(0, 180, count)
+    for number, box in enumerate(
+        zip(centres.tolist(), sizes.tolist(), angles.tolist(), strict=True)
+    ):
+        cv2.fillConvexPoly(classes, cv2.boxPoints(box).round().astype(np.int32), 1 + number % 2)
+    layout = {"height": side, "width": side, "count": 1, "dtype": "uint8", "compress": "deflate"}
+    with rasterio.open(path, "w", "COG", **layout, **PLACE) as raster:
+        raster.write(classes, 1)
+    return path
+
+
+class _FromIntegers(torch.nn.Module):
+    """geo-inference hands a network the file's own values."""
+
+    def forward(self, values: torch.Tensor) -> torch.Tensor:
+        return values.float() * 1e-4
+
+
+def _save_for_peers(network: torch.nn.Module, folder: Path) -> None:
+    torch.save(network.eval(), folder / "peer_module.pt")
+    whole = torch.nn.Sequential(_FromIntegers(), network).to(memory_format=torch.channels_last)
+    with torch.no_grad(), warnings.catch_warnings(action="ignore"):
+        script = torch.jit.trace(whole, torch.ones(1, 4, 512, 512, dtype=torch.uint16))
+        script.save(folder / "peer_script.pt")
 
 
 @torch.no_grad()

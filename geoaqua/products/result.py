@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
+import cv2
+import dask
 import dask.array as da
 import numpy as np
 import xarray as xr
@@ -181,8 +183,10 @@ def _foreign_result(opened: Any, grid: Grid, path: Path) -> xr.Dataset:
         )
     stored = _lazy_raster(path, grid, 1, opened.dtypes[0])[0]
     # Many tools tag the background as no data, which makes no polygon either way.
-    stored = da.where((stored == opened.nodata) | da.isnan(stored), 0, stored)
-    values = da.unique(stored.map_blocks(_checked, path, dtype=np.uint8)).compute()
+    if opened.nodata is not None or stored.dtype.kind == "f":
+        stored = da.where((stored == (opened.nodata or 0)) | da.isnan(stored), 0, stored)
+    found = [dask.delayed(_values_in)(block, path) for block in stored.to_delayed().ravel()]
+    values = np.unique(np.concatenate(dask.compute(*found)))
     if set(values) == {0, NO_DATA}:  # a black and white mask
         stored, values = stored // NO_DATA, np.array([1])
     count = int(values[values < CLOUD].max(initial=1)) + 1
@@ -192,11 +196,11 @@ def _foreign_result(opened: Any, grid: Grid, path: Path) -> xr.Dataset:
     return grid.dataset({"classes": (("y", "x"), stored.astype(np.uint8))}, attrs)
 
 
-def _checked(values: np.ndarray, path: Path) -> np.ndarray:
+def _values_in(values: np.ndarray, path: Path) -> np.ndarray:
     classes = values.astype(np.uint8)
     if not np.array_equal(classes, values):
         raise InputError(f"{path}: not a class raster; its values must be whole, from 0 to 255.")
-    return classes
+    return np.flatnonzero(cv2.calcHist([classes], [0], None, [256], [0, 256]))
 
 
 def _lazy_raster(path: Path, grid: Grid, depth: int, dtype: Any) -> da.Array:

@@ -18,7 +18,7 @@ from geoaqua.stages.sea_crops import combined, sea_crops
 from geoaqua.stages.sighting import Sighting
 
 # Through glint or a wet lens, foam cannot be measured but the waves still show.
-_HIDES_THE_WAVES = ("dark", "fog", "no_sea")
+HIDES_THE_WAVES = ("dark", "fog", "no_sea")
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class TileStage:
         runner = self.reader.runner
         if seen is None:
             return softmax(self._logits(image))
-        if seen.quality in _HIDES_THE_WAVES:
+        if seen.quality in HIDES_THE_WAVES:
             return None
         crops = sea_crops(self.reader.as_8_bits(image), seen.water, self.card)
         if not len(crops):

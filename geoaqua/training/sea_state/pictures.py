@@ -20,7 +20,7 @@ from geoaqua.stages.frames import FrameStage
 from geoaqua.stages.pixel import PixelStage
 from geoaqua.stages.sea_crops import LEAST_SEA, sea_crops
 from geoaqua.stages.sighting import Sighting
-from geoaqua.stages.tile import _HIDES_THE_WAVES
+from geoaqua.stages.tile import HIDES_THE_WAVES
 from geoaqua.training.class_table import some
 
 PAPER_WINDOW = 224
@@ -73,7 +73,7 @@ def frame_crops(
     """The crops that `frames` shows a sea-state model; none where it would give no force."""
     finder = _finder(device)
     seen = Sighting.of(finder, image, np.ones(image.shape[:2], bool))
-    sea = seen.water & (seen.quality not in _HIDES_THE_WAVES)
+    sea = seen.water & (seen.quality not in HIDES_THE_WAVES)
     if only_sea:
         margin = np.ones((2 * round(MARGIN * min(sea.shape)) + 1,) * 2, np.uint8)
         sea = cv2.erode(sea.view(np.uint8), margin).view(bool)
