@@ -23,6 +23,7 @@ from geoaqua.training.coverage_scores import Count, CoverageScores
 from geoaqua.training.paths import data_folder
 from geoaqua.training.whitecaps.buoy_labels import CALM_FORCE
 from geoaqua.training.whitecaps.composites import composites
+from geoaqua.training.whitecaps.foam import Foam
 from geoaqua.training.whitecaps.pictures import HELD_OUT_MOMENTS, Picture, ship_frames
 
 HELD_OUT = {"without_03": (0, 3), "without_12": (1, 2)}
@@ -98,7 +99,8 @@ def main() -> None:
     parser.add_argument("--table", type=Path, help="write the network's result for each view here")
     arguments = parser.parse_args()
     folder, strips = data_folder() / "sea", read_strips()
-    ship = [frame.picture for frame in ship_frames(folder, HELD_OUT_MOMENTS)]
+    frames = ship_frames(folder, HELD_OUT_MOMENTS)
+    foam, ship = Foam(frames), [frame.picture for frame in frames]
     threshold = FrameStage.of(PixelStage.of("threshold"), len(strips))
 
     names = ("network", "threshold")
@@ -107,11 +109,13 @@ def main() -> None:
     for run, folds in HELD_OUT.items():
         network = FrameStage.of(PixelStage.of(arguments.runs / run), len(strips))
         unseen = [strip for strip in strips if strip.fold in folds]
-        made = list(composites(folder, unseen))
+        made = list(composites(foam, unseen))
         sets = {
             "Simulated composites": made,
             "Those without glint": [each for each in made if not (each.mask == GLINT).any()],
-            f"Held-out ship frames against their threshold labels, {run}": ship,
+            "With whitecaps 2.5 times as wide": list(composites(foam, unseen, zoom=2.5)),
+            "With foam at its own contrast": list(composites(foam, unseen, relit=False)),
+            "Held-out ship frames against their threshold labels, once for each model": ship,
         }
         for name, model in zip(names, (network, threshold), strict=True):
             tables[name].append(views(model, unseen))

@@ -5,3 +5,4 @@ data:
       pictures: ${GEOAQUA_DATA}/sea
       coasts: ${GEOAQUA_DATA}/coast/ports
       buoy_folds: [1, 2]
+schedule: {steps: 3000}

@@ -5,6 +5,7 @@ model:
   name: whitecap
   description: Whitecaps, and what is not sea, in colour or grey frames from ships, buoys and drones.
   architecture: foam_unet
+  options: {glint: 4}
   bands: [red, green, blue]
   classes:
     - {value: 0, name: sea}

@@ -15,6 +15,8 @@ DARK_OFFSET = 0.04
 # The surroundings of a pixel are 5 x 5 cells of 8 x 8 pixels.
 CELL, CELLS_ACROSS = 8, 5
 OVERVIEW_CELLS = 12
+# The sun's path reaches this many cells of 16 x 16 pixels, down and across, around one with glint.
+SUN_PATH_CELLS = 9, 7
 
 
 def light_and_colour(rgb: Tensor) -> Tensor:
@@ -51,8 +53,28 @@ class Overview(nn.Module):
         return features + functional.interpolate(cells, features.shape[2:], mode="bilinear")
 
 
+def widen_glint(logits: Tensor, glint: int, least_share: float) -> Tensor:
+    """Give the class `glint` all sea and foam near a cell that has over `least_share` of it.
+
+    At the edge of the sun's path, single sparks cannot be told from foam. Leaving out the water
+    between them too keeps coverage unbiased. `logits` hold four planes a class, for 2 x 2 pixels.
+    """
+    share = functional.avg_pool2d(logits[:, ::4, ::2, ::2].float().softmax(1)[:, glint, None], 4)
+    reach = [cells // 2 for cells in SUN_PATH_CELLS]
+    near = functional.max_pool2d(share, SUN_PATH_CELLS, 1, reach).clamp(min=1e-4)
+    lead = functional.interpolate(4 * (near / least_share).log(), scale_factor=8.0, mode="bilinear")
+    planes = list(logits.split(4, dim=1))
+    water = torch.maximum(planes[0], planes[1]) + lead.clamp(max=4).to(logits.dtype)
+    planes[glint] = torch.maximum(planes[glint], water)
+    return torch.cat(planes, dim=1)
+
+
 class FoamUnet(nn.Module):
-    """Takes RGB from 0 to 1. Level i has `widths[i]` channels at stride 2 ** (i + 1)."""
+    """Takes RGB from 0 to 1. Level i has `widths[i]` channels at stride 2 ** (i + 1).
+
+    The first two classes are sea and foam. With the number of a `glint` class, that class is
+    widened wherever the network is used, though not while it learns.
+    """
 
     def __init__(
         self,
@@ -62,10 +84,13 @@ class FoamUnet(nn.Module):
         widths: Sequence[int] = (16, 32, 48, 64),
         blocks: Sequence[int] = (0, 0, 1, 1),
         overview: int = 64,
+        glint: int | None = None,
+        least_glint: float = 0.1,
     ) -> None:
         super().__init__()
         if in_channels != 3:
             raise ValueError("it takes the bands red, green and blue, with no normalization")
+        self.glint, self.least_glint = glint, least_glint
         self.down = nn.ModuleList(
             nn.Sequential(
                 convolution(inputs, width, 3 if level else 4, stride=2),
@@ -94,4 +119,7 @@ class FoamUnet(nn.Module):
         features = self.overview(features)
         for narrow, merge, skip in zip(self.narrow, self.merge, reversed(skips[:-1]), strict=True):
             features = merge(functional.interpolate(narrow(features), scale_factor=2.0) + skip)
-        return functional.pixel_shuffle(self.head(features), 2)
+        logits = self.head(features)
+        if self.glint is not None and not self.training:
+            logits = widen_glint(logits, self.glint, self.least_glint)
+        return functional.pixel_shuffle(logits, 2)

@@ -8,11 +8,13 @@ from geoaqua.models.card import ModelCard
 
 SAMPLED_PIXELS = 30_000
 LEAST_SEA = 0.05  # of the pixels that are not excluded
+# Among this much land or furniture, what the model takes for water is mostly shadow.
+LEAST_WATER_BY_OBSTACLES = 0.25
 # Grey levels. A camera set for foam shows the sea dark, so the sea's brighter part is judged.
 DARKEST_SEA, DARKEST_FRAME = 14, 30
 BURNT_OUT = 250
 # Shares of the water in view.
-MOST_GLINT, MOST_DROPLETS = 0.2, 0.08
+MOST_GLINT, MOST_BURNT_OUT, MOST_DROPLETS = 0.5, 0.1, 0.08
 # Fog leaves neither waves nor a horizon: both limits are shares of the sea's brightness.
 FAINTEST_WAVES, FAINTEST_EDGES = 0.022, 0.075
 EDGE_SHARE = 0.995  # the pixels above this quantile of detail are the frame's edges
@@ -43,11 +45,14 @@ def judge(image: np.ndarray, classes: np.ndarray, card: ModelCard) -> str:
     edges = _quantiles(detail, EDGE_SHARE)[0]
     if water <= LEAST_SEA * counts[:NO_DATA].sum():  # thick fog passes for sky
         return "fog" if 0 < edges < FAINTEST_EDGES * grey.mean() else "no_sea"
+    if water < LEAST_WATER_BY_OBSTACLES * seen.get("obstacle", 0):
+        return "no_sea"
     if droplets > MOST_DROPLETS * water:
         return "wet_lens"
     if "glint" not in seen:  # such a model takes the sun's path for foam or for sea
         mapped = np.isin(classes, [entry.value for entry in card.mapped_classes])
-        glint = np.count_nonzero(grey[mapped] >= BURNT_OUT)
+        if (grey[mapped] >= BURNT_OUT).mean() > MOST_BURNT_OUT:
+            return "glint"
     if glint > MOST_GLINT * water:
         return "glint"
 

@@ -53,6 +53,7 @@ def _colours(file: DatasetReader, window: Window) -> NDArray[np.int64] | None:
         # An editor that saves a mask from `label` with a palette numbers its colours as it likes.
         if not any(entry.rgb in palette for entry in whitecap_classes.CLASSES[1:]):
             return None
+        palette[NO_DATA:] = [(NO_DATA,) * 3]  # as in the masks of `frames`, which show it grey
         planes = np.moveaxis(np.array(palette)[file.read(1, window=window)], -1, 0)
     else:
         return None

@@ -24,10 +24,11 @@ def test_light(gain, veil, quality):
     ("value", "columns", "quality"),
     [
         (GLINT, 4, "ok"),
-        (GLINT, 100, "glint"),
+        (GLINT, 150, "glint"),
         (DROPLET, 10, "ok"),
         (DROPLET, 130, "wet_lens"),
-        (OBSTACLE, 180, "ok"),
+        (OBSTACLE, 150, "ok"),
+        (OBSTACLE, 215, "no_sea"),
         (OBSTACLE, 252, "no_sea"),
         (255, 252, "ok"),
     ],

@@ -44,7 +44,7 @@ def labelled_view(view: np.ndarray, force: int | None) -> Picture | None:
     salience = excess / (ripple + 1.5 + 0.02 * level) * sea
 
     sparkle = sea & (white > BURNT_OUT - 25) & (view.max(axis=2) > BURNT_OUT)
-    sunny = sparkle.sum() > (0 if calm else 60)
+    sunny = sparkle.sum() > (0 if calm else 30)
     glint = sea & (cv2.blur(sparkle.astype(np.float32), (15, 9)) > 0.03) & sunny
     if not calm:
         # Around the sun's path, what is bright is more of it.

@@ -1,32 +1,32 @@
 """A simulated check: foam from held-out seconds of the ship video, on calm buoy views."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import numpy as np
 
 from geoaqua.core.classes import NO_DATA
 from geoaqua.stages.threshold import horizon_rows
-from geoaqua.stages.whitecap_classes import SEA, SKY
+from geoaqua.stages.whitecap_classes import SEA, SKY, WHITECAP
 from geoaqua.training.buoys import Strip
 from geoaqua.training.simulation.texture import spread
 from geoaqua.training.whitecaps.buoy_labels import is_calm, labelled_view
 from geoaqua.training.whitecaps.foam import Foam, lay_foam
 from geoaqua.training.whitecaps.optics import compressed
-from geoaqua.training.whitecaps.pictures import HELD_OUT_MOMENTS, Picture, ship_frames
+from geoaqua.training.whitecaps.pictures import FOAM_EXCESS, Picture
 
 DARKEST_SEA = 15  # grey levels
 JPEG_QUALITY = 85
 
 
 def composites(
-    folder: Path, strips: Sequence[Strip], moments: range = HELD_OUT_MOMENTS
+    foam: Foam, strips: Sequence[Strip], *, relit: bool = True, zoom: float = 1
 ) -> Iterator[Picture]:
     """One for each calm view with a horizon and some light, glint or not.
 
-    Only foam too faint to be seen is left unlabelled.
+    `relit` foam gets a random brightness as in training, down to barely visible, and only what
+    is fainter still is left unlabelled. Otherwise it keeps the grey levels by which it stood above
+    the ship's sea, and its threshold label.
     """
-    foam = Foam(ship_frames(folder, moments))
     for strip in filter(lambda strip: is_calm(strip.force), strips):
         rng = np.random.default_rng(list(strip.path.stem.encode()))
         for view in strip.views():
@@ -36,7 +36,12 @@ def composites(
             if np.median(view[sea]) < DARKEST_SEA:
                 continue
             image, mask = view / np.float32(255), picture.mask
-            lay_foam(rng, image, mask, foam.scatter(rng, sea, round(spread(rng, 2, 20)), zoom=1))
+            excess = foam.scatter(rng, sea, round(spread(rng, 2, 20)), zoom)
+            if relit:
+                lay_foam(rng, image, mask, excess)
+            else:
+                image += excess[..., None] / 255
+                mask[excess > FOAM_EXCESS] = WHITECAP
             band = (mask == NO_DATA) & ~sea
             mask[band] = np.where(np.arange(len(view))[:, None] < horizon, SKY, SEA)[band]
             stored = np.rint(255 * image.clip(0, 1)).astype(np.uint8)

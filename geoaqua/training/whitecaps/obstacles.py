@@ -8,9 +8,10 @@ from numpy.random import Generator
 
 from geoaqua.stages.whitecap_classes import OBSTACLE, SKY
 from geoaqua.training.simulation.backgrounds import Backgrounds
-from geoaqua.training.simulation.texture import chance, field, grain, pick, slope, spread
+from geoaqua.training.simulation.texture import chance, field, grain, pick, ramp, slope, spread
 
 LETTERS = list("ABCDEFGHKLMNPRSTUWabcdeghimnorstu0123456789  :/.")
+SAND, GRASS, SCRUB = np.array([[0.75, 0.63, 0.47], [0.42, 0.45, 0.22], [0.2, 0.24, 0.11]])
 
 
 def _paint_colour(rng: Generator) -> np.ndarray:
@@ -124,33 +125,47 @@ def add_ship(rng: Generator, image: np.ndarray, mask: np.ndarray) -> None:
     drawing.lay_on(image, mask, min(1.0, spread(rng, 0.3, 0.9) + 2 * float(image[::8, ::8].mean())))
 
 
-def add_land(rng: Generator, image: np.ndarray, mask: np.ndarray, coasts: Backgrounds) -> None:
+def add_land(
+    rng: Generator, image: np.ndarray, mask: np.ndarray, coasts: Backgrounds, water: float
+) -> None:
     """Paint a shore. Towns and woods from orbit have the grain of any land seen from above."""
     size = len(image)
-    coast = coasts.crop(rng, size, rng.uniform(-0.3, 0.6))
-    land = ~coast.water & ~np.isnan(coast.image[0]) & (mask != SKY)
+    coast = coasts.crop(rng, round(size / spread(rng, 1, 3)), water)
+    dry = (~coast.water & ~np.isnan(coast.image[0])).astype(np.float32)
+    land = (cv2.resize(dry, (size, size)) > 0.5) & (mask != SKY)
     if not land.any():
         return
     ground = np.dstack(list(np.nan_to_num(coast.image[:3]).clip(1e-3)))
+    ground = cv2.resize(ground, (size, size))
+    ground *= (ground / ground.mean(axis=2, keepdims=True)) ** rng.uniform(0, 1.5)
     ground = (ground / np.median(ground[land])) ** rng.uniform(0.6, 1.3) * spread(rng, 0.15, 0.55)
-    if chance(rng, 0.3):  # sand or grass
-        plain = [0.75, 0.62, 0.45] if chance(rng, 0.5) else [0.35, 0.42, 0.18]
-        ground += rng.uniform(0.6, 0.95) * (plain * np.exp(rng.normal(0, 0.08, 3)) - ground)
+    for plain in (SAND, GRASS, SCRUB):
+        if chance(rng, 0.3):
+            cover = ramp(field(rng, size, spread(rng, 30, 150)), rng.uniform(-1.5, 0.5), 0.2)
+            rough = field(rng, size, spread(rng, 1.5, 6), octaves=2) * spread(rng, 0.03, 0.35)
+            surface = np.exp(rough[..., None] + rng.normal(0, 0.08, 3)) * plain
+            ground += 0.9 * cover[..., None] * (surface - ground)
     image[land], mask[land] = ground[land], OBSTACLE
 
 
 def no_sea(rng: Generator, size: int) -> np.ndarray:
-    """A wall, a cluttered room, a page of text, or noise."""
+    """A wall, a cluttered room, a page of text, blots or noise."""
     image = np.empty((size, size, 3), np.float32)
     image[:] = _paint_colour(rng) / 255
     image *= (1 + slope(size, rng.uniform(0, 7)) * rng.uniform(0, 0.6) / size)[..., None]
-    kind = rng.choice(["wall", "room", "page", "noise"], p=[0.15, 0.5, 0.15, 0.2])
+    kind = rng.choice(["wall", "room", "page", "noise", "blots"], p=[0.1, 0.35, 0.08, 0.07, 0.4])
     drawing = _Drawing(rng, size)
     if kind == "room":
         for reach in np.sort([spread(rng, 3, 70) for _ in range(rng.integers(3, 50))])[::-1]:
             drawing.box(drawing.point(), reach, _paint_colour(rng))
     elif kind == "page":
         drawing.text(12)
+    elif kind == "blots":  # faces, leaves and cloth, in or out of focus
+        for scale in np.sort([spread(rng, 6, 120) for _ in range(rng.integers(2, 7))])[::-1]:
+            shape = field(rng, size, scale, octaves=2, stretch=spread(rng, 1, 3))
+            cover = ramp(shape, rng.uniform(-0.5, 1.2), spread(rng, 0.03, 1))[..., None]
+            colour = rng.random(3) ** 1.5
+            image += cover * (colour * (1 - 0.2 * shape[..., None]) - image)
     elif kind == "noise":
         planes = [grain(rng, size) for _ in range(rng.choice([1, 3]))]
         image[:] = rng.uniform(0.3, 0.6) + np.dstack(planes) * spread(rng, 0.1, 0.4)

@@ -14,12 +14,15 @@ def add_glitter(rng: Generator, image: np.ndarray, mask: np.ndarray) -> None:
     size, grey = len(image), image[..., 1]
     facets = grey - cv2.blur(grey, (9, 9))
     facets = np.clip(facets / (facets.std() + 1e-3), -2, 2)
-    points = field(rng, size, spread(rng, 1, 3), stretch=spread(rng, 1, 2.5), angle=0)
+    points = field(rng, size, spread(rng, 1, 3), stretch=spread(rng, 1, 4), angle=0)
     away = (slope(size, 0) - rng.uniform(-0.5, 0.5) * size) / (spread(rng, 0.12, 0.8) * size)
     path = np.exp(-(away**2)) * (mask == SEA)
     sparks = ramp(0.5 * facets + points + path * rng.uniform(2, 4), 4.6, 0.4) * (path > 0.05)
-    glow = blurred(sparks, spread(rng, 0.6, 1.5)) * 2 + sparks + path * rng.uniform(0, 0.25)
-    image += glow[..., None] * np.array([1, rng.uniform(0.88, 1), rng.uniform(0.7, 1)], np.float32)
+    # The nearer a facet, the wider it flares.
+    flare = blurred(sparks, spread(rng, 1.2, 3)) * ramp(slope(size, np.pi / 2), -size / 4, size / 2)
+    glow = blurred(sparks, 0.7) + sparks + flare * rng.uniform(1, 6) + path * rng.uniform(0, 0.25)
+    warmth = spread(rng, 0.02, 0.6)
+    image += glow[..., None] * np.array([1, 1 - warmth / 2.5, 1 - warmth], np.float32)
     mask[(cv2.blur(sparks, (15, 9)) > 0.02) & (mask == SEA)] = GLINT
 
 
@@ -71,8 +74,8 @@ def add_drops(rng: Generator, image: np.ndarray, mask: np.ndarray) -> None:
     mask[cover > 0.6] = hidden[cover > 0.6]
 
 
-def photographed(rng: Generator, image: np.ndarray) -> np.ndarray:
-    """The float RGB image as another camera would store it, in uint8."""
+def photographed(rng: Generator, image: np.ndarray, *, sunlit: bool) -> np.ndarray:
+    """The float RGB image as another camera would store it, in uint8. Glint stays burnt out."""
     size = len(image)
     saturation = 0 if chance(rng, 0.2) else spread(rng, 0.6, 1.5)
     mix = saturation * np.eye(3) + (1 - saturation) * np.array([0.3, 0.59, 0.11])
@@ -80,8 +83,11 @@ def photographed(rng: Generator, image: np.ndarray) -> np.ndarray:
         cast = rng.normal([0.1, 0, -0.25], 0.1) if chance(rng, 0.2) else rng.normal(0, 0.04, 3)
         mix *= np.exp(cast)[:, None]
     stored = cv2.convertScaleAbs(np.clip(image, 0, 1), alpha=255)
-    stored = cv2.transform(stored, mix * (spread(rng, 0.35, 1) if chance(rng, 0.15) else 1))
-    levels = np.linspace(0, 1, 256) ** spread(rng, 0.75, 1.35) * spread(rng, 0.85, 1.25)
+    exposure = spread(rng, 0.35, 1) if chance(rng, 0.15) and not sunlit else 1
+    stored = cv2.transform(stored, mix * exposure)
+    levels = np.linspace(0, 1, 256) ** spread(rng, 0.75, 1.35) * spread(
+        rng, 1 if sunlit else 0.85, 1.25
+    )
     black = rng.uniform(-0.02, 0.1) if chance(rng, 0.3) else 0
     stored = cv2.LUT(stored, np.clip(255 * (black + levels * (1 - black)), 0, 255).astype(np.uint8))
     if chance(rng, 0.25):

@@ -9,7 +9,7 @@ from numpy.random import Generator
 from geoaqua.core.classes import NO_DATA
 from geoaqua.core.errors import InputError
 from geoaqua.models.card import SIDE_STEP
-from geoaqua.stages.whitecap_classes import OBSTACLE, SEA, SKY, WHITECAP
+from geoaqua.stages.whitecap_classes import GLINT, OBSTACLE, SEA, SKY, WHITECAP
 from geoaqua.training.buoys import Strip, read_strips
 from geoaqua.training.samples import Sample
 from geoaqua.training.simulation.backgrounds import Backgrounds
@@ -35,7 +35,14 @@ from geoaqua.training.whitecaps.pictures import (
 )
 from geoaqua.training.whitecaps.settings import WhitecapSettings
 
-WITH_BUOYS = {"buoy": 0.5, "calm buoy": 0.21, "ship": 0.15, "harbour": 0.11, "no sea": 0.03}
+WITH_BUOYS = {
+    "buoy": 0.36,
+    "calm buoy": 0.2,
+    "sunny buoy": 0.16,
+    "ship": 0.13,
+    "harbour": 0.08,
+    "no sea": 0.07,
+}
 WITHOUT_BUOYS = {"ship": 0.4, "harbour": 0.54, "no sea": 0.06}
 # Foam and what resembles it are a few pixels in a thousand, and decide the coverage.
 BRIGHT_WEIGHT = 4
@@ -76,15 +83,21 @@ class WhitecapSimulator:
     def _strips(self) -> dict[str, list[Strip]]:
         strips = read_strips(self.settings.pictures / "ndbc_buoycam_2022")
         strips = [strip for strip in strips if strip.fold in self.settings.buoy_folds]
-        return {"buoy": strips, "calm buoy": [s for s in strips if is_calm(s.force)]}
+        return {
+            "buoy": strips,
+            "sunny buoy": strips,
+            "calm buoy": [s for s in strips if is_calm(s.force)],
+        }
 
     def sample(self, rng: Generator, size: int) -> Sample:
         kind = pick(rng, WITH_BUOYS if self.settings.buoy_folds else WITHOUT_BUOYS)
         if kind == "no sea":
             image, mask = no_sea(rng, size), np.full((size, size), OBSTACLE, np.uint8)
+            if self._coasts and chance(rng, 0.5):
+                add_land(rng, image, mask, self._coasts, water=0)
         else:
             image, mask = self._sea(rng, kind, size)
-        stored = photographed(rng, image)
+        stored = photographed(rng, image, sunlit=bool((mask == GLINT).any()))
         _pad_as_fed(rng, stored, mask)
         grey = cv2.cvtColor(stored, cv2.COLOR_RGB2GRAY)
         bright = cv2.subtract(grey, cv2.blur(grey, (21, 21))) > 20
@@ -101,22 +114,24 @@ class WhitecapSimulator:
             add_sheen(rng, image, mask)
         if chance(rng, 0.25) and (mask == SKY).any() and (mask == SEA).mean() > 0.15:
             add_clouds(rng, image, mask)
-        if chance(rng, 0.25 if overhead else 0.05):
+        if chance(rng, 0.25 if overhead else 0.1) and kind != "ship":
             add_glitter(rng, image, mask)
-        if chance(rng, 0.05):
-            lay_foam(rng, image, mask, storm_foam(rng, size) * (mask == SEA))
-        elif chance(rng, 0.15 if kind == "ship" else 0.58):
+        # In the sun's path nobody can tell foam, so all that is bright there is to be glint.
+        shaded = (mask == SEA) & ~grown(mask == GLINT, 81, 161)
+        if stormy := chance(rng, 0.08):
+            lay_foam(rng, image, mask, storm_foam(rng, size) * shaded)
+        elif chance(rng, 0.15 if kind == "ship" else 0.55):
             count, zoom = (
                 round(spread(rng, 1.5, 20) * size / SMALL_SIZE),
                 spread(rng, 0.25, 1.4) * zoom**0.5,
             )
-            excess = self._foam.scatter(rng, mask == SEA, count, zoom, overhead=overhead)
+            excess = self._foam.scatter(rng, shaded, count, zoom, overhead=overhead)
             lay_foam(rng, image, mask, excess)
         if self._coasts and chance(rng, 0.3 if overhead else 0.02):
-            add_land(rng, image, mask, self._coasts)
-        if chance(rng, 0.12):
+            add_land(rng, image, mask, self._coasts, water=rng.uniform(0.2, 0.7))
+        if chance(rng, 0.5 if stormy else 0.1):
             add_haze(rng, image)
-        if chance(rng, 0.2):
+        if chance(rng, 0.5 if stormy else 0.18):
             add_ship(rng, image, mask)
         if chance(rng, 0.05):
             add_drops(rng, image, mask)
@@ -132,8 +147,11 @@ class WhitecapSimulator:
             if strip not in self._views:
                 views = (labelled_view(view, strip.force) for view in strip.views())
                 self._views[strip] = [view for view in views if view]
-            if self._views[strip]:
-                return self._views[strip][rng.integers(len(self._views[strip]))]
+            usable = self._views[strip]
+            if kind == "sunny buoy":
+                usable = [view for view in usable if (view.mask == GLINT).any()]
+            if usable:
+                return usable[rng.integers(len(usable))]
 
 
 def _framed(
@@ -159,8 +177,10 @@ def _framed(
     if overhead:
         down = min(round(down / spread(rng, 1.3, 2.2)), height * 2 // 5)
         top = height - down - rng.integers(height // 10)
-    elif chance(rng, 0.5) and len(foam := np.flatnonzero(mask[::2, ::2] == WHITECAP)):
-        row, column = np.multiply(divmod(rng.choice(foam), (width + 1) // 2), 2)
+    elif chance(rng, 0.6) and len(
+        white := np.flatnonzero(np.isin(mask[::2, ::2], (WHITECAP, GLINT)))
+    ):
+        row, column = np.multiply(divmod(rng.choice(white), (width + 1) // 2), 2)
         top = np.clip(row - rng.integers(down), 0, height - down)
         left = np.clip(column - rng.integers(across), 0, width - across)
     box = np.s_[top : top + down, left : left + across]
