@@ -14,6 +14,7 @@ from geoaqua.core.files import writing_to
 from geoaqua.products.features import SCHEMA
 from geoaqua.products.holdings import Holding, find_holdings, reprojected, shapes_of, shown_classes
 from geoaqua.products.output_folder import OutputFolder
+from geoaqua.products.saved_farms import SavedFarms
 from geoaqua.products.styles import legend_style
 from geoaqua.products.vector_files import VectorLayer, geopackage_layers, write_geopackage
 from geoaqua.products.writer import WRITE_FAILURES, Written
@@ -63,7 +64,7 @@ def _tables(
 ) -> Iterator[pa.Table]:
     for scene in scenes:
         try:
-            table = scene.read_polygons(SCHEMA.names[:-1]).cast(SCHEMA)
+            table = SavedFarms.of(scene, SCHEMA.names[:-1]).table.cast(SCHEMA)
         except (InputError, pa.ArrowException) as error:  # The user may have changed its fields.
             left_out[scene.name] = str(error)
             continue

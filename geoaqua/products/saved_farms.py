@@ -1,5 +1,6 @@
 """A scene's polygons as they are now, after whatever the user has done to them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -10,6 +11,7 @@ import shapely
 from geoaqua.products.ground import Ground, repaired
 from geoaqua.products.holdings import Holding, shapes_of
 
+_NEEDED = ("class", "area_m2", "confidence")
 UNCLASSED = "(no class)"  # of a polygon that the user has drawn
 
 
@@ -21,8 +23,8 @@ class SavedFarms:
     table: pa.Table  # whose `geometry` is valid, and in the scene's CRS
 
     @classmethod
-    def of(cls, scene: Holding) -> Self:
-        table = scene.read_polygons(["class", "area_m2", "confidence"])
+    def of(cls, scene: Holding, fields: Sequence[str] = _NEEDED) -> Self:
+        table = scene.read_polygons(list(fields))
         if scene.is_altered:  # Editing a shape leaves its `area_m2` as it was.
             ground, shapes = Ground.under([scene.grid]), repaired(shapes_of(table))
             areas = ground.areas(ground.take(shapes, scene.grid.crs))

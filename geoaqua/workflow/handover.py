@@ -8,9 +8,10 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 
-from geoaqua.core.errors import InputError, redact
+from geoaqua.core.errors import BusyError, GeoaquaError, InputError, redact
 from geoaqua.core.files import atomic_path, locked, writing_to
 from geoaqua.products.contents import FolderContents
+from geoaqua.products.merged import MERGED, write_merged
 from geoaqua.products.output_folder import back_up
 from geoaqua.products.project_layers import qgis_project
 from geoaqua.products.report.page import report_page, state_in
@@ -40,7 +41,9 @@ def hand_over(
         earlier = {path: path.read_bytes() for path in (report, project) if path.exists()}
         edited = [path for path, content in earlier.items() if not _is_sealed(content)]
         state = state_in(b"" if report in edited else earlier.get(report, b""))
+        backups, stale = _update_merged(folder)
         contents = FolderContents.read(folder, state["digests"])
+        contents.unreadable |= stale
 
         mapped = {holding.name for holding in contents.holdings}
         failures = {
@@ -55,13 +58,23 @@ def hand_over(
         title = folder.resolve().name
         made = {project: _sealed_project(qgis_project(contents, title))}
         made[report] = _sealed_page(report_page(contents, title, failures))
-        backups = [back_up(path) for path in edited]
+        backups += [back_up(path) for path in edited]
         for path, content in made.items():
             # QGIS warns of a project that has been written since it was opened.
             if content != earlier.get(path):
                 with atomic_path(path) as draft:
                     draft.write_bytes(content)
     return [report, project, *backups]
+
+
+def _update_merged(folder: Path) -> tuple[list[Path], dict[str, str]]:
+    """merged.gpkg follows edits too. Returns any backups, and why it could not."""
+    try:
+        return write_merged(folder)[0].backups if (folder / f"{MERGED}.gpkg").exists() else [], {}
+    except BusyError:  # The run that is writing it hands over afterwards.
+        return [], {}
+    except GeoaquaError as error:
+        return [], {MERGED: str(error)}
 
 
 # Both files end in the hash of what comes before it, which no other program keeps right.

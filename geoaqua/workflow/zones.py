@@ -11,12 +11,14 @@ import numpy as np
 import pandas as pd
 
 from geoaqua.core.classes import MapClass
+from geoaqua.core.errors import InputError
 from geoaqua.core.files import check_name
 from geoaqua.products.analysis.inventory import Inventory, Run
 from geoaqua.products.analysis.publishing import Analysis, Figure, StyledLayer
 from geoaqua.products.analysis.sites import check_gap, group_sites
 from geoaqua.products.analysis.zone_files import Zones
 from geoaqua.products.analysis.zoning import Zoning
+from geoaqua.products.destination import bucket_url
 from geoaqua.products.ground import true_areas
 from geoaqua.products.writer import Written
 from geoaqua.workflow.handover import hand_over
@@ -176,6 +178,10 @@ def zone_layer(zones: Zones, table: pd.DataFrame) -> StyledLayer:
 
 def concluded(analysis: Analysis, folder: Folder, overwrite: bool) -> Findings:
     check_name(analysis.name)
+    if folder is not None and bucket_url(folder):
+        raise InputError(
+            f"{folder}: {analysis.kind} writes to a folder only. Upload it afterwards."
+        )
     layers = {
         name: geopandas.GeoDataFrame(layer.table, geometry="geometry", crs=layer.crs)
         for name, layer in analysis.layers.items()

@@ -127,10 +127,13 @@ def plain_changes(before, after):
             for a, around in zip(old, near[0], strict=True)
         ]
     )
-    found = [("persisting", new[index].sum()) for index in np.flatnonzero(match.any(axis=0))]
-    for farms, axis, other, kind in ((old, 1, after, "removed"), (new, 0, before, "new")):
+    old_area, new_area = (np.sum(masks, axis=(1, 2)) for masks in (old, new))
+    gone, come = match @ new_area < 0.099 * old_area, old_area @ match < 0.099 * new_area
+    stays = (match & ~gone[:, None] & ~come).any(axis=0)
+    found = [("persisting", area) for area in new_area[stays]]
+    for farms, alone, other, kind in ((old, gone, after, "removed"), (new, come, before, "new")):
         hidden, beside = other >= CLOUD, grown(other >= CLOUD, edge=True)
-        for index in np.flatnonzero(~match.any(axis=axis)):
+        for index in np.flatnonzero(alone):
             farm = farms[index]
             is_unseen = hidden[farm].any() or beside[farm].mean() > 0.501
             found.append(("unseen" if is_unseen else kind, farm.sum()))
@@ -168,6 +171,15 @@ def test_without_cloud_the_changes_add_up_to_the_difference_in_area(tmp_path):
     before, after = (np.pad(painted(SHAPE, *scattered(rng, SHAPE, 90)), 2) for _ in range(2))
     total = compared(tmp_path, before, after).table["change_ha"].sum() * 1e4 / PIXEL_AREA
     assert total == pytest.approx(np.count_nonzero(after) - np.count_nonzero(before), abs=1e-3)
+
+
+def test_a_speck_does_not_make_a_raft_persist(tmp_path):
+    rafts = painted(SHAPE, (RAFT, 5, 5, 30, 30), (RAFT, 5, 40, 30, 30))
+    specks = painted(SHAPE, (CAGE, 9, 9, 1, 1), (RAFT, 9, 50, 1, 2), (CLOUD, 20, 40, 15, 30))
+    found = compared(tmp_path / "x", rafts, specks).layers["change"]
+    assert listed(found) == [("removed", 900, -899), ("unseen", 900, 0)]
+    found = compared(tmp_path / "y", specks, rafts).layers["change"]
+    assert listed(found) == [("new", 900, 899), ("unseen", 900, 0)]
 
 
 def test_runs_on_other_grids_and_of_other_extents(tmp_path):

@@ -12,6 +12,7 @@ import rasterio
 from affine import Affine
 
 import geoaqua
+from geoaqua.products.merged import write_merged
 from tests.builders import UTM, Counting, function_model, patchy_numbers, scene_of
 from tests.surveys import CAGE, RAFT, painted, write_run
 
@@ -42,6 +43,15 @@ def test_the_report_follows_edits_and_reads_nothing_else_again(run, tmp_path, mo
     assert run("report", tmp_path).status == 0
     assert read == ["bay"]
     assert "raft, 1 polygon<" in page_of(tmp_path) and "have been edited" in page_of(tmp_path)
+
+
+def test_the_merged_layer_follows_edits_too(tmp_path):
+    write_merged(write_run(write_run(tmp_path, BAY), BAY, name="other"))
+    farms = geopandas.read_file(tmp_path / "bay.gpkg", layer="model").query("area_m2 > 9000")
+    farms.set_geometry(farms.scale(0.5, 0.5)).to_file(tmp_path / "bay.gpkg", layer="model")
+    geoaqua.hand_over(tmp_path)
+    merged = geopandas.read_file(tmp_path / "merged.gpkg", layer="model")
+    assert sorted((merged["area_m2"] / 100).round()) == [25, 50, 100]
 
 
 def test_a_failure_is_listed_until_its_input_is_mapped_or_forgotten(run, tmp_path):

@@ -197,6 +197,7 @@ def test_the_name_field_is_the_one_that_tells_zones_apart(bay):
         (zones_of(HALVES), {"model": "kelp"}, "Choose one with --model"),
         (zones_of(HALVES), {"site_gap": 0}, "gap 0"),
         (zones_of(HALVES), {"name": "../x"}, "cannot hold a path"),
+        (zones_of(HALVES), {"folder": "s3://bucket/x"}, "to a folder only"),
         ("absent.gpkg", {}, "no such file"),
     ],
 )

@@ -16,8 +16,9 @@ NEW, REMOVED, PERSISTING, UNSEEN = CHANGES = "new", "removed", "persisting", "un
 SEASON_DAYS = 45
 _LENGTH_DAYS = 92
 _YEAR = 365.25
-# Of a farm's area. A little over half, so that rounding never decides an exact half.
+# Of a farm's area. Just off a half and a tenth, so that rounding never decides exact ones.
 _MOST = 0.501
+_TRACE = 0.099
 
 
 def check_comparable(
@@ -61,15 +62,16 @@ def compare(before: Inventory, after: Inventory, drift: float) -> pd.DataFrame:
     is_after = np.arange(len(farms)) >= len(old)
     shapes = farms["geometry"].to_numpy()
     first, second = _matches(shapes[~is_after], shapes[is_after], reach)
+    area = farms["area_m2"].to_numpy()
+    links, is_firm, is_trace = _weighed(np.stack([first, second + len(old)]), area)
     # Farms that split or merged are one group.
-    group = linked_groups(len(farms), first, second + len(old))
+    group = linked_groups(len(farms), links[0], links[1])
 
     def over_group(values: np.ndarray) -> np.ndarray:
         return np.bincount(group, values)[group]
 
-    area = farms["area_m2"].to_numpy()
     earlier, later = over_group(area * ~is_after), over_group(area * is_after)
-    persists = (earlier > 0) & (later > 0)
+    persists = over_group(is_firm) > 0
     is_near_hidden, is_unseen = np.zeros((2, len(farms)), bool)
     for own, other in ((~is_after, after), (is_after, before)):
         is_near_hidden[own] = ~other.sees(shapes[own], reach)
@@ -79,7 +81,9 @@ def compare(before: Inventory, after: Inventory, drift: float) -> pd.DataFrame:
     gain = (later - earlier) * area / np.where(is_after, later, earlier)
     farms["change_m2"] = np.where(is_unseen | persists & (over_group(is_near_hidden) > 0), 0, gain)
 
-    is_listed = (is_after | ~persists) & (over_group(~farms["is_small"].to_numpy(bool)) > 0)
+    is_listed = np.where(persists, is_after, ~is_trace) & (
+        over_group(~farms["is_small"].to_numpy(bool)) > 0
+    )
     columns = ["change", "class", "area_m2", "change_m2", "confidence", "scene", "acquired"]
     return farms.loc[is_listed, [*columns, "geometry"]].reset_index(drop=True)
 
@@ -110,6 +114,18 @@ def _matches(old: np.ndarray, new: np.ndarray, reach: float) -> tuple[np.ndarray
         is_match[unsure] = covered > _MOST * areas[unsure]
         unsure = unsure[~is_match[unsure]]
     return first[is_match], second[is_match]
+
+
+def _weighed(links: np.ndarray, area: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The links that stand, the farms that truly persist, and those that are a mere trace of one.
+
+    A speck where a raft was is the model's noise, and does not make that raft persist.
+    """
+    matched = np.bincount(links.ravel(), area[links[::-1].ravel()], len(area))
+    is_alone = matched < _TRACE * area
+    is_weak = is_alone[links].any(axis=0)
+    is_firm = np.bincount(links[:, ~is_weak].ravel(), minlength=len(area)) > 0
+    return links[:, ~is_weak | ~is_firm[links].any(axis=0)], is_firm, ~is_alone & ~is_firm
 
 
 def _could_be_hidden(shapes: np.ndarray, run: Inventory, reach: float) -> np.ndarray:
