@@ -82,7 +82,7 @@ def exit_with_failures(failed: Mapping[str, str], count: int) -> None:
     """Lists them again at the end, since their messages may have scrolled by hours ago."""
     if failed and count > 1:
         typer.echo(f"{len(failed)} of {count} inputs failed: {', '.join(failed)}", err=True)
-    for message in failed.values() if count > _FITS_A_SCREEN else ():
+    for message in failed.values() if count - len(failed) > _FITS_A_SCREEN else ():
         typer.echo(f"  {message}", err=True)
     if failed:
         raise typer.Exit(1)

@@ -63,16 +63,16 @@ def _print_plan(planned: Iterable["Planned"]) -> None:
             failed[name] = str(plan)
             continue
         windows, files = windows + (plan.windows or 0), files + len(plan.files)
-        typer.echo(
-            f"  {name}: {plan.extent}" + (f", {plan.windows:,} windows" if plan.windows else "")
-        )
+        sizes = [plan.extent, *([_some(plan.windows, "window")] if plan.windows else [])]
+        typer.echo(f"  {name}: {', '.join(sizes)}")
         for verb, names in (("reads", plan.sources), ("writes", plan.files), ("keeps", plan.kept)):
             if names:
                 typer.echo(f"    {verb} {', '.join(dict.fromkeys(names))}")
-    totals = [
-        f"{count:,} inputs",
-        *[f"{windows:,} windows"] * bool(windows),
-        f"{files:,} files to write",
-    ]
+    counts = {"input": count, "window": windows, "new file": files}
+    totals = [_some(number, noun) for noun, number in counts.items() if number]
     typer.echo(f"In all: {', '.join(totals)}. Each folder also gets a report and a QGIS project.")
     exit_with_failures(failed, count)
+
+
+def _some(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -7,6 +7,7 @@ import weakref
 from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
+from pathlib import Path
 from typing import Any, ClassVar
 
 import dask
@@ -15,7 +16,7 @@ from distributed import Client, Future, KilledWorker
 from distributed.client import ClosedClientError
 
 from geoaqua.core.blocks import Layer
-from geoaqua.core.errors import ClusterError, root_cause
+from geoaqua.core.errors import ClusterError, InputError, root_cause
 from geoaqua.core.graphs import INFERENCE, MODEL, first_needs, is_named
 from geoaqua.core.pace import Pace
 
@@ -158,6 +159,13 @@ def stream_on_cluster(
                 for key in borrowed[position]:
                     if not borrowers[key]:
                         lent.pop(key, None)
+    except InputError as error:
+        path, is_absent, _ = str(error).partition(": no such file")
+        if is_absent and Path(path).exists():
+            raise ClusterError(
+                f"{path}: a worker cannot see it. Mount it there at the same path, or give a URL."
+            ) from None
+        raise
     except KilledWorker:
         raise ClusterError(
             "one block ended every worker that took it. Give the workers more memory, and run "

@@ -22,13 +22,13 @@ class Section:
     line: int
 
     @classmethod
-    def read(cls, path: Path) -> Self:
+    def read(cls, path: Path) -> "Section":
         root = read_content(path, MAX_BYTES, lambda text: yaml.compose(text, yaml.SafeLoader))
         if not isinstance(root, yaml.MappingNode):
             raise InputError(f"{path}: expected keys with values at the top level.")
         count = 0
 
-        def convert(node: yaml.Node, line: int, depth: int) -> Self:
+        def convert(node: yaml.Node, line: int, depth: int) -> "Section":
             nonlocal count
             count += 1
             if depth > MAX_DEPTH or count > MAX_VALUES:
@@ -41,8 +41,8 @@ class Section:
                 return cls(path, None if tag == "null" else node.value, line)
             if isinstance(node, yaml.SequenceNode):
                 return cls(path, [convert(one, _line(one), depth + 1) for one in node.value], line)
-            own: dict[str, Self] = {}
-            merged: dict[str, Self] = {}
+            own: dict[str, Section] = {}
+            merged: dict[str, Section] = {}
             seen = set()
             for key, child in node.value:
                 section = convert(child, _line(key), depth + 1)

@@ -19,7 +19,7 @@ from geoaqua.core.blocks import token
 from geoaqua.core.errors import InputError
 from geoaqua.core.tables import read_text
 from geoaqua.core.times import SECOND, as_duration, moment_in_name
-from geoaqua.sources.inputs import PHOTOS, distinct_names, expand_inputs
+from geoaqua.sources.inputs import PHOTOS, distinct_names, expand_inputs, is_frame_result
 from geoaqua.sources.photos import PHOTO_SUFFIXES, Photo
 from geoaqua.sources.timing import Timing
 from geoaqua.sources.video import VIDEO_SUFFIXES, Video
@@ -41,7 +41,11 @@ def frame_files(inputs: PathLike | Sequence[PathLike]) -> list[Path]:
         except InputError:
             raise InputError(f"{typed}: no video or photo found there. Check the path.") from None
         found += [Path(file).expanduser().absolute() for file in files]
-    return list(dict.fromkeys(found))
+    # The output folder may be the input folder.
+    own = [file for file in dict.fromkeys(found) if not is_frame_result(file)]
+    if found and not own:
+        raise InputError(f"{found[0]}: is a result of geoaqua frames. Give the video or photos.")
+    return own
 
 
 def recordings(files: Sequence[Path]) -> dict[str, list[Path]]:
@@ -103,9 +107,20 @@ class Footage:
 
     @property
     def identity(self) -> str:
-        """Equal for the same frames of the same files, with the same times and poses."""
-        files = [(path, (s := Path(path).stat()).st_size, s.st_mtime_ns) for path in self.clips]
-        rows = pd.util.hash_pandas_object(self.frames.drop(columns="lens")).sum()
+        return self.identity_before(("", ""))
+
+    def identity_before(self, moved: tuple[str, str]) -> str:
+        """Equal for the same frames of the same files, with the same times and poses.
+
+        `moved` is the folder that the files first lay in, and the one that they are in now.
+        """
+
+        def first(path: str) -> str:
+            return path.replace(moved[1], moved[0], 1)
+
+        files = [(first(p), (s := Path(p).stat()).st_size, s.st_mtime_ns) for p in self.clips]
+        places = {key: self.frames[key].map(first) for key in ("path", "view") if any(moved)}
+        rows = pd.util.hash_pandas_object(self.frames.drop(columns="lens").assign(**places)).sum()
         return token(files, int(rows), list(dict.fromkeys(self.frames["lens"])), self.crs)
 
     def runs(self, most: int = _MOST_RUN_FRAMES) -> list[slice]:

@@ -1,6 +1,7 @@
 """From what the user typed to a list of scenes with names of their own."""
 
 import glob
+import json
 import os
 import re
 from collections import Counter
@@ -17,6 +18,8 @@ from geoaqua.sources.remote import unsigned
 RASTER_SUFFIXES = {".tif", ".tiff", ".jp2", ".vrt", ".img", ".png", ".jpg", ".jpeg", ".bmp"}
 # Added to a folder of photos, to make it an input with a name.
 PHOTOS = ".photos"
+# The pictures and tables that `frames` writes beside NAME.json, and their backups.
+_FRAME_RESULT = re.compile(r"(.+?)(_sheet|_wind|_overlay)?(\.backup-\w+)?\.(jpg|png|mp4|nc)")
 
 
 def expand_inputs(
@@ -63,8 +66,20 @@ def band_descriptions(file: Path) -> list[str]:
     return []
 
 
+def is_frame_result(file: Path) -> bool:
+    found = _FRAME_RESULT.fullmatch(file.name)
+    if not found or not (found[2] or found[4] == "nc"):
+        return False
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        record = json.loads(file.with_name(f"{found[1]}.json").read_bytes())
+        return f"{found[1]}{found[2] or ''}.{found[4]}" in record["results"]["frames"]["products"]
+    return False
+
+
 def _is_result(file: Path) -> bool:
     """Whether geoaqua made it, as when the output folder is the input folder."""
+    if is_frame_result(file):
+        return True
     with suppress(InputError):
         return file.suffix == ".tif" and using(
             str(file), lambda raster: RESULT_TAG in raster.tags()

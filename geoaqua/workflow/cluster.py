@@ -2,8 +2,9 @@
 
 import logging
 import os
+import signal
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -105,10 +106,16 @@ def _start(specs: dict[str, dict[str, Any]], closing: ExitStack) -> Any:
     from distributed import Client, Nanny, Scheduler, SpecCluster
 
     # Even with no dashboard each has a status page, which by default listens everywhere.
-    private = {"host": _LOOPBACK, "dashboard": False, "dashboard_address": f"{_LOOPBACK}:0"}
+    private: dict[str, Any] = {
+        "host": _LOOPBACK,
+        "dashboard": False,
+        "dashboard_address": f"{_LOOPBACK}:0",
+    }
     # Failures reach the user as messages; the logs would repeat them with their arguments.
     # Streaming bounds the memory, so Dask need not pause or end a worker for an even share of it.
-    shared = private | {"silence_logs": logging.CRITICAL, "memory_limit": 0}
+    shared: dict[str, Any] = private | {"silence_logs": logging.CRITICAL, "memory_limit": 0}
+    # A terminal sends Ctrl-C to the workers too. It is for this process to end them.
+    shared["preload"] = ["import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"]
     closing.enter_context(dask.config.set(_CONFIG))
     cluster = SpecCluster(
         scheduler={"cls": Scheduler, "options": private | {"port": 0}},
@@ -116,8 +123,18 @@ def _start(specs: dict[str, dict[str, Any]], closing: ExitStack) -> Any:
         silence_logs=logging.CRITICAL,
     )
     client = closing.enter_context(Client(closing.enter_context(cluster)))
+    closing.callback(_end_workers, cluster)
     client.wait_for_workers(len(specs))
     return client
+
+
+def _end_workers(cluster: Any) -> None:
+    """They hold nothing that counts, and asked to close they would first finish their blocks."""
+    for nanny in cluster.workers.values():
+        nanny.close_gracefully()  # so that it starts no other
+        if nanny.pid:
+            with suppress(OSError):
+                os.kill(nanny.pid, signal.SIGTERM)
 
 
 def _join(scheduler: str) -> Any:

@@ -3,7 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -51,7 +51,7 @@ def recording_jobs(inputs: Sequence[PathLike], settings: FrameSettings) -> Jobs:
         for file in files:
             groups[recording_label(file)].append(file)
         listed: dict[str, Job] = {
-            name: _Recording(name, groups[named.source], settings)
+            name: _Recording(name, groups[named.source], settings, named.first_address)
             for name, named in stable_names(list(groups), folder).items()
         }
         return listed | {typed: Refused(error) for typed, error in refused.items()}
@@ -64,12 +64,11 @@ class _Recording:
     name: str
     source: list[Path] | str  # its files, or the address of a live stream
     settings: FrameSettings
+    first_address: str | None = None
     runs_alone = False
 
     def run(self, folder: Path, overwrite: bool, progress: Progress) -> Written:
-        job = FrameJob.of(
-            self.name, folder, self.settings.model_copy(update={"overwrite": overwrite})
-        )
+        job = self._job(folder, overwrite)
         if isinstance(self.source, str):
             return job.run_live(self.source, progress)
         return job.run_files(self.source, progress)
@@ -77,9 +76,12 @@ class _Recording:
     def plan(self, folder: Path, overwrite: bool, online: bool) -> Plan:
         if isinstance(self.source, str):
             return Plan("a live stream", files=[f"{self.name}.csv"])
+        count, written = self._job(folder, overwrite).plan_files(self.source)
+        files, kept = ([path.name for path in some] for some in (written.files, written.kept))
+        return Plan(f"{count:,} frames", None, files, kept)
+
+    def _job(self, folder: Path, overwrite: bool) -> FrameJob:
         job = FrameJob.of(
             self.name, folder, self.settings.model_copy(update={"overwrite": overwrite})
         )
-        count, written = job.plan_files(self.source)
-        files, kept = ([path.name for path in some] for some in (written.files, written.kept))
-        return Plan(f"{count:,} frames", None, files, kept)
+        return replace(job, first_address=self.first_address)

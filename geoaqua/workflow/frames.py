@@ -19,7 +19,7 @@ from geoaqua.camera.place import is_projected
 from geoaqua.camera.rig import Rig
 from geoaqua.core.blocks import Layer, token
 from geoaqua.core.errors import InputError, redact
-from geoaqua.core.files import writing_to
+from geoaqua.core.files import check_name, writing_to
 from geoaqua.core.graphs import INFERENCE
 from geoaqua.core.times import parse_seconds, parse_zone
 from geoaqua.products.destination import open_destination
@@ -33,7 +33,7 @@ from geoaqua.products.rectified import MapMaker
 from geoaqua.products.resuming import Progress, save_blocks
 from geoaqua.products.saved_blocks import SavedBlocks, pack_tables
 from geoaqua.products.writer import WRITE_FAILURES, parse_formats
-from geoaqua.sources.footage import Footage, PathLike, frame_files, recordings
+from geoaqua.sources.footage import Footage, PathLike, frame_files, recording_label, recordings
 from geoaqua.sources.live import LiveStream, is_live, live_footage, live_name
 from geoaqua.sources.timing import Timing
 from geoaqua.sources.wind import read_wind
@@ -50,6 +50,7 @@ from geoaqua.workflow.frame_stages import (
     scale_notes,
     tile_columns,
 )
+from geoaqua.workflow.names import Named
 
 _LIVE_FRAMES_PER_SAVE = 100
 # A run's pictures and maps come back from its worker in one piece.
@@ -98,6 +99,8 @@ class FrameJob:
     rig: Rig
     formats: list[str]
     average: float
+    # Where the recording lay when its results were begun, if it has moved since.
+    first_address: str | None = None
 
     @classmethod
     def of(cls, name: str, folder: Path, given: FrameSettings) -> Self:
@@ -106,8 +109,7 @@ class FrameJob:
             raise InputError(f"mosaic {given.mosaic}: unknown. Choose from {', '.join(MOSAICS)}.")
         if given.resolution is not None and not 0 < given.resolution < float("inf"):
             raise InputError(f"resolution {given.resolution}: give metres above zero.")
-        if Path(name).name != name or "\\" in name:
-            raise InputError(f"name {name}: it becomes a file name, so it cannot hold a path.")
+        check_name(name)
         if (average := parse_seconds(given.average, "average")) < 1:
             raise InputError(f"average {given.average}: give a second or more, such as 20min.")
         given = given.model_copy(update={"mosaic": given.mosaic.lower()})
@@ -123,7 +125,7 @@ class FrameJob:
     def run_files(self, files: list[Path], progress: Progress) -> FramesWritten:
         footage = Footage.open(files, self.timing, self.rig)
         frames = planned(footage.frames, self.settings.mosaic, self.settings.overlay)
-        with self._claimed(footage, footage.identity) as (survey, output, work):
+        with self._claimed(footage, self._identity(footage)) as (survey, output, work):
             if work is None:
                 return output.written
             started, saved = time.perf_counter(), SavedBlocks(work)
@@ -149,7 +151,7 @@ class FrameJob:
     def plan_files(self, files: list[Path]) -> tuple[int, FramesWritten]:
         """The number of frames, and the files that `run_files` would make and keep."""
         footage = Footage.open(files, self.timing, self.rig)
-        with self._claimed(footage, footage.identity, dry=True) as (_, output, _):
+        with self._claimed(footage, self._identity(footage), dry=True) as (_, output, _):
             return len(footage.frames), output.written
 
     def run_live(self, source: str, progress: Progress) -> FramesWritten:
@@ -237,6 +239,12 @@ class FrameJob:
             output = FrameOutput(folder, survey, summaries, self.formats, has_shapes, given.overlay)
             yield survey, output, work if output.plan(key, maps_key, given.overwrite, dry) else None
 
+    def _named(self, footage: Footage) -> Named:
+        return Named(recording_label(Path(next(iter(footage.clips)))), self.first_address)
+
+    def _identity(self, footage: Footage) -> str:
+        return footage.identity_before(self._named(footage).moved)
+
     def _resolution(self, footage: Footage, is_placed: bool) -> float | None:
         """That of the maps, if any are asked for."""
         given = self.settings
@@ -261,14 +269,15 @@ class FrameJob:
         models = [
             f"{one.card.name} {one.runner.model.sha256 or ''}".strip() for one in survey.readers
         ]
-        facts = {"models": ", ".join(models), "wind": str(given.wind or "")}
-        return Summaries(survey.tables, self.average, wind, facts)
+        source = {"wind": str(given.wind), "wind_unit": given.wind_unit}
+        return Summaries(survey.tables, self.average, wind, source, ", ".join(models))
 
     def _record(self, footage: Footage, survey: FrameSurvey, started: float) -> dict[str, Any]:
         resolution = survey.maps and survey.maps.resolution
         return {
             "created": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
-            "input": {"files": list(footage.clips)},
+            "input": {"files": list(footage.clips)}
+            | (self._named(footage).marks() if footage.clips else {}),
             "camera": self.rig.camera.model_dump(mode="json", exclude_defaults=True),
             "track": self.rig.track,
             "crs": footage.crs,

@@ -6,6 +6,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from datetime import UTC, datetime
 from itertools import groupby, islice, takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -32,6 +33,19 @@ class Named(NamedTuple):
     # Where it lay when its results were begun, if it has moved since.
     first_address: str | None = None
 
+    @property
+    def moved(self) -> tuple[str, str]:
+        """The folder that it lay in then, and the one that it is in now."""
+        if not self.first_address:
+            return "", ""
+        now = named_part(full_address(self.source))
+        return str(Path(self.first_address).parent), str(Path(now).parent)
+
+    def marks(self) -> dict[str, str]:
+        """What its record needs for a later run to know it."""
+        first = {"first_source": self.first_address} if self.first_address else {}
+        return {"fingerprint": fingerprint(self.source)} | first
+
 
 class _Owner(NamedTuple):
     """The input that a NAME in the folder was given to."""
@@ -39,6 +53,12 @@ class _Owner(NamedTuple):
     name: str
     addresses: list[str]  # the first comes first
     fingerprint: str | None
+    created: str
+
+    def like(self, address: str) -> list[str]:
+        """A product's folder is recorded by the STAC item in it, and is given either way."""
+        is_folder = Path(address).is_dir()
+        return [_folder_of(one) if is_folder else one for one in self.addresses]
 
 
 def stable_names(sources: Sequence[str], folder: Path | None) -> dict[str, Named]:
@@ -56,7 +76,7 @@ def stable_names(sources: Sequence[str], folder: Path | None) -> dict[str, Named
             left = owners[plain[position]]
             if position not in found and (owner := finds(address, left)):
                 left.remove(owner)
-                first = owner.addresses[0]
+                first = owner.like(address)[0]
                 found[position] = owner.name, None if first == redact(address) else first
     uses = Counter([*plain, *(name for name, left in owners.items() if left), MERGED])
     named = {}
@@ -81,15 +101,15 @@ def composite_name(scene: xr.Dataset, folder: Path) -> str:
 
 def _covers(grid: Grid, other: Grid) -> bool:
     """Whether they have the same corners. A model may have changed the size of the pixels."""
-    corners = [one.to_map(*np.array([(0, 0), one.shape[::-1]]).T) for one in (grid, other)]
-    return grid.crs == other.crs and np.allclose(*corners, rtol=1e-9)
+    own, others = (one.to_map(*np.array([(0, 0), one.shape[::-1]]).T) for one in (grid, other))
+    return grid.crs == other.crs and np.allclose(own, others, rtol=1e-9)
 
 
 def fingerprint(source: str) -> str:
     """Knows an input again after a move, from its size and a few samples of its bytes."""
     if not is_local(source):
         return token(unsigned(source))
-    path = Path(named_part(full_address(source)))
+    path = Path(named_part(full_address(source)).removesuffix(PHOTOS))
     digest = hashlib.sha256()
     with suppress(OSError, ValueError):  # Reading it will say what is wrong.
         if path.is_dir():
@@ -114,7 +134,7 @@ def _own(address: str, owners: list[_Owner]) -> _Owner | None:
     for owner in owners:
         # A record holds no query, which may be all that tells two URLs apart.
         is_same = is_local(address) or owner.fingerprint in (None, fingerprint(address))
-        if is_same and redact(address) in owner.addresses:
+        if is_same and redact(address) in owner.like(address):
             return owner
     return None
 
@@ -123,9 +143,7 @@ def _moved(address: str, owners: list[_Owner]) -> _Owner | None:
     gone = [
         owner
         for owner in owners
-        if is_local(address)
-        and all(map(_is_gone, owner.addresses))
-        and owner.fingerprint in (None, fingerprint(address))
+        if is_local(address) and all(map(_is_gone, owner.addresses)) and _may_be(address, owner)
     ]
 
     def shared_ending(owner: _Owner) -> int:
@@ -133,6 +151,20 @@ def _moved(address: str, owners: list[_Owner]) -> _Owner | None:
         return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
 
     return max(gone, key=shared_ending, default=None)
+
+
+def _may_be(address: str, owner: _Owner) -> bool:
+    if owner.fingerprint:
+        return owner.fingerprint == fingerprint(address)
+    # Older records have none. An input that is newer than a result did not make it.
+    with suppress(OSError):
+        changed = datetime.fromtimestamp(Path(address.removesuffix(PHOTOS)).stat().st_mtime, UTC)
+        return f"{changed:%Y-%m-%dT%H:%M:%SZ}" <= owner.created
+    return False
+
+
+def _folder_of(address: str) -> str:
+    return str(Path(address).parent) if address.lower().endswith(".json") else address
 
 
 def _is_gone(address: str) -> bool:
@@ -143,20 +175,24 @@ def _owners(holdings: list[Holding]) -> dict[str, list[_Owner]]:
     """The inputs that these are results of, by their plain names in lower case."""
     owners = defaultdict(list)
     for name, results in groupby(holdings, key=lambda holding: holding.name):
-        inputs = [result.record.get("input", {}) for result in results]
+        records = [result.record for result in results]
+        inputs = [record.get("input", {}) for record in records]
         if not (addresses := [address for given in inputs for address in _addresses(given)]):
             continue
         # A NAME that the user chose is taken, though by no input that has it as its own.
-        key = plain_name(addresses[0]).casefold()
-        key = key if key == _HASH.sub("", name.casefold()) else name.casefold()
+        own = {plain_name(one).casefold() for one in (addresses[0], _folder_of(addresses[0]))}
+        unhashed = _HASH.sub("", name.casefold())
+        key = unhashed if unhashed in own and name.casefold() not in own else name.casefold()
         fingerprints = [given["fingerprint"] for given in inputs if "fingerprint" in given]
-        owners[key].append(_Owner(name, addresses, next(iter(fingerprints), None)))
+        created = str(records[0].get("created", ""))
+        owners[key].append(_Owner(name, addresses, next(iter(fingerprints), None), created))
     return owners
 
 
 def _addresses(given: dict[str, Any]) -> list[str]:
+    addresses = [str(given[key]) for key in ("first_source", "source") if key in given]
     if given.get("files"):
         from geoaqua.sources.footage import recording_label  # which loads the video decoder
 
-        return [full_address(recording_label(Path(given["files"][0])))]
-    return [str(given[key]) for key in ("first_source", "source") if key in given]
+        addresses.append(full_address(recording_label(Path(given["files"][0]))))
+    return addresses

@@ -20,7 +20,7 @@ from geoaqua.sources.reading import Reading
 from geoaqua.sources.remote import is_remote
 from geoaqua.sources.scene import read_scene
 from geoaqua.sources.sentinel2 import search
-from geoaqua.workflow.names import Named, composite_name, fingerprint, stable_names
+from geoaqua.workflow.names import Named, composite_name, stable_names
 from geoaqua.workflow.settings import SceneSettings
 
 
@@ -80,12 +80,8 @@ class Selection:
         return chosen
 
     def _open(self, named: Named, name: str, reading: Reading) -> xr.Dataset:
-        attrs = self._attrs | {"name": name, "fingerprint": fingerprint(named.source)}
-        if first := named.first_address:
-            now = named_part(full_address(named.source))
-            reading = replace(reading, moved=(str(Path(first).parent), str(Path(now).parent)))
-            attrs["first_source"] = first
-        return read_scene(named.source, reading).assign_attrs(attrs)
+        scene = read_scene(named.source, replace(reading, moved=named.moved))
+        return scene.assign_attrs(self._attrs | named.marks(), name=name)
 
     def _composite(self, reading: Reading, folder: Path | None) -> xr.Dataset:
         scene = composite(
@@ -107,7 +103,8 @@ def list_inputs(
     inputs: Sequence[str | os.PathLike[str]], expand: Callable[[list], Sequence[str | Path]]
 ) -> tuple[list[str], dict[str, GeoaquaError]]:
     """What each input expands to, once each; and why any that holds nothing does, as typed."""
-    found, refused = {}, {}
+    found: dict[str, str] = {}
+    refused = {}
     for typed in inputs:
         try:
             found |= {named_part(full_address(one)): str(one) for one in expand([typed])}

@@ -46,13 +46,16 @@ class PlaceSettings(Settings):
     ] = None
 
 
-class SceneSettings(PlaceSettings, ReadingSettings):
-    """Which scenes to open, and how."""
-
+class PixelSizeSettings(Settings):
     pixel_size: Annotated[
         float | None,
         Option("Reading", "For an image with no georeference; its results carry no CRS.", "METRES"),
     ] = None
+
+
+class SceneSettings(PlaceSettings, PixelSizeSettings, ReadingSettings):
+    """Which scenes to open, and how."""
+
     composite: Annotated[bool, Option(_PLACE, "Combine all inputs into one cloud-free median.")] = (
         False
     )
@@ -121,6 +124,10 @@ class ModelSettings(Settings):
             file=True,
         ),
     ] = []  # noqa: RUF012
+
+
+class VectorizeSettings(BatchSettings, PolygonSettings, PixelSizeSettings):
+    pass
 
 
 class InspectSettings(ModelSettings, SceneSettings):

@@ -164,9 +164,8 @@ def _analysis(kind: str, section: Section, folder: str, catalog: Catalog, result
         default = folder if key == "run" else parameter.default
         hint = str if key in _RESULT_KEYS else hints[key]
         fields[key] = hint, ... if default is parameter.empty else default
-    schema = create_model(
-        kind, __config__=ConfigDict(extra="forbid"), **fields | {"folder": (Any, None)}
-    )
+    fields["folder"] = Any, None
+    schema = create_model(kind, __config__=ConfigDict(extra="forbid"), **fields)
     values, entries = {}, []
     for typed, given in section.mapping().items():
         key = typed.lower().replace("-", "_")

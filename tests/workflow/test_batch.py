@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import sqlite3
 import threading
 from contextlib import closing
@@ -153,6 +154,31 @@ def test_moved_inputs_are_not_redone_but_changed_ones_are_noticed(process, count
     assert "--overwrite" in process(tmp_path / "again/b/cove.tif").failed["cove"]
 
 
+@pytest.mark.parametrize(
+    ("kind", "pattern"),
+    [
+        ("earthsearch_2020_cog", "S2*"),
+        ("earthsearch_2020_cog", "*/S2*.json"),
+        ("safe_l1c_pixels", "*T56JMM*.zip"),
+        ("sinergise_l1c_tile", ""),
+    ],
+)
+def test_real_products_are_known_again_after_a_move(data, tmp_path, kind, pattern):
+    def process(folder):
+        outcome = geoaqua.process_scenes(
+            tmp_path / folder / kind / pattern, tmp_path / "out", model=model
+        )
+        assert not outcome.failed
+        return outcome.written
+
+    model = function_model(lambda windows: windows[:, [0, 0, 0]], bands=["red"], stride=512)
+    shutil.copytree(data / "sentinel2" / kind, tmp_path / "in" / kind)
+    (name,) = process("in")
+    assert not process("in")[name].files
+    (tmp_path / "in").rename(tmp_path / "moved")
+    assert not process("moved")[name].files
+
+
 def test_another_input_does_not_replace_the_result_of_a_deleted_one(process, tmp_path):
     process(old := scene(tmp_path / "2021" / "bay.tif"))
     old.unlink()
@@ -284,6 +310,26 @@ def test_a_crash_between_two_renames_loses_nothing(
     assert len(counting.calls) == 1
     assert len(geopandas.read_file(shapefile)) > 0
     assert not [*(tmp_path / "out").glob(".*"), *(tmp_path / "out").glob("*backup*")]
+
+
+def test_a_video_keeps_its_results_when_it_moves_and_when_a_namesake_follows_it(tmp_path):
+    from tests.footage import counting_frames, write_video
+
+    def process(day, **settings):
+        return geoaqua.process_recordings(tmp_path / day, tmp_path / "out", model=None, **settings)
+
+    for day, count in (("monday", 4), ("tuesday", 6)):
+        (tmp_path / day).mkdir()
+        write_video(tmp_path / day / "GOPR0001.MP4", counting_frames(count))
+    process("monday")
+    (tmp_path / "monday").rename(tmp_path / "archive")
+    assert process("archive").written["GOPR0001"].files == []
+    shutil.rmtree(tmp_path / "archive")
+    (name,) = process("tuesday", overwrite=True).written
+    rows = [
+        (tmp_path / "out" / f"{one}.csv").read_text().count("\n") - 1 for one in ("GOPR0001", name)
+    ]
+    assert rows == [4, 6]
 
 
 def test_recordings_are_a_batch_too(tmp_path):
