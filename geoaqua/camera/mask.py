@@ -39,8 +39,11 @@ class Mask:
                 f"{path}: a mask is black where pixels are left out and white elsewhere, and this "
                 "holds other colours. Save the painted layer without the photo."
             )
-        if grey.max() < 128:
-            raise InputError(f"{path}: this mask is all black. Paint the sea that counts white.")
+        if grey.max() < 128 or grey.min() >= 128:
+            raise InputError(
+                f"{path}: this mask leaves out {'everything' if grey.max() < 128 else 'nothing'}. "
+                "Paint what is not to count solid black, on white or on an empty layer."
+            )
         bits = np.packbits(grey >= 128).tobytes()
         return cls(hashlib.sha256(bits).hexdigest(), grey.shape[::-1], str(path), bits)
 

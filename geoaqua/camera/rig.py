@@ -121,9 +121,10 @@ class Rig:
             )
         lenses = _lenses(camera, rows, track)
         has_ranges = any(lenses) and np.isfinite(height).any()
-        if camera.min_range and not (has_ranges and (horizon or np.isfinite(pose["tilt"]).any())):
+        has_ranges &= horizon or np.isfinite(pose["tilt"]).any()
+        if (camera.min_range or camera.max_range) and not has_ranges:
             raise InputError(
-                "camera: min_range needs a lens and a height, to tell how far the sea is. "
+                "camera: min_range and max_range need a lens and a height, to tell distances. "
                 "Give them, or leave the pixels out with a mask."
             )
         return {

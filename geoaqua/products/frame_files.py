@@ -14,6 +14,7 @@ from geoaqua.core.classes import MapClass
 from geoaqua.core.files import atomic_path
 from geoaqua.core.times import iso
 from geoaqua.products.frame_tables import POLYGON_SCHEMA, POSE_SCHEMA, TRACK
+from geoaqua.products.spreadsheets import as_text_cells
 from geoaqua.products.styles import frame_style
 from geoaqua.products.vector_files import WRITERS, VectorLayer
 
@@ -24,6 +25,8 @@ def write_rows(file: TextIO, table: pa.Table) -> None:
     times = rows["time"].to_numpy("M8[ms]")
     # A video without a clock still has times, from its start.
     rows["time"] = np.where(np.isnat(times), rows["seconds"].to_numpy(object), iso(times))
+    # Written so, a name that starts like a formula is still a path.
+    rows["file"] = rows["file"].str.replace(r"^([-=+@])", r"./\1", regex=True)
     for name in (field.name for field in table.schema if field.type == pa.string()):
         rows[name] = as_text_cells(rows[name])
     rows.to_csv(file, index=False, header=file.tell() == 0, lineterminator="\n")
@@ -36,11 +39,6 @@ def read_rows(path: Path, fields: Sequence[tuple[str, pa.DataType]]) -> pd.DataF
     times = rows["time"].where(rows["time"].str.endswith("Z", na=False))
     rows = rows.assign(time=pd.to_datetime(times, utc=True, format="ISO8601"))
     return rows.fillna({"camera": "", "missing": ""})
-
-
-def as_text_cells(cells: pd.Series) -> pd.Series:
-    """A spreadsheet would run a name that starts like a formula."""
-    return cells.str.replace(r"^([-=+@])", r"./\1", regex=True)
 
 
 def write_layer(

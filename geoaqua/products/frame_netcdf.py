@@ -14,7 +14,7 @@ from geoaqua.products.time_means import CONFIDENCE, clock_of
 
 NETCDF_VERSION = 1
 _HDF5 = threading.Lock()  # It is not safe in threads, and two recordings may end at once.
-QUALITIES = "ok course_as_heading no_horizon no_sea damaged dark glint fog wet_lens"
+QUALITIES = "ok course_as_heading no_horizon no_sea damaged dark glint fog wet_lens no_range"
 
 # By the end of a column's name: what it is, its units and its CF standard name. The first fits.
 _MEANINGS = {
@@ -48,7 +48,7 @@ _ENDS = {"_low": "lower", "_high": "upper"}
 
 
 def write_netcdf(
-    path: Path, rows: pd.DataFrame, means: pd.DataFrame, attrs: dict[str, str]
+    path: Path, rows: pd.DataFrame, means: pd.DataFrame, attrs: dict[str, Any]
 ) -> None:
     """Frames lie along `obs`, and the means, whose names start with `bin_`, along `bin`."""
     flags = QUALITIES.split()

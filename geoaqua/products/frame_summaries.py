@@ -10,9 +10,9 @@ from geoaqua.core.blocks import token
 from geoaqua.core.classes import WHITECAP
 from geoaqua.core.errors import InputError
 from geoaqua.core.times import as_duration, iso
-from geoaqua.products.frame_files import as_text_cells
 from geoaqua.products.frame_netcdf import write_netcdf
 from geoaqua.products.frame_tables import FrameTables
+from geoaqua.products.spreadsheets import as_text_cells
 from geoaqua.products.time_means import time_means
 from geoaqua.products.whitecap_laws import plot_against_wind
 
@@ -26,7 +26,8 @@ class Summaries:
     tables: FrameTables
     seconds: float
     wind: pd.Series | None  # m/s at 10 m, by UTC time
-    provenance: dict[str, str]
+    wind_source: dict[str, str | None]
+    models: str
 
     @property
     def endings(self) -> list[str]:
@@ -41,7 +42,20 @@ class Summaries:
 
     @property
     def settings(self) -> dict[str, object]:
-        return {"average_seconds": self.seconds, "wind": self.provenance["wind"] or None}
+        return {"average_seconds": self.seconds} | self._wind_facts
+
+    @property
+    def notes(self) -> list[str]:
+        if self.wind is None or self.wind.attrs["height"] is not None:
+            return []
+        return ["the wind is taken to be measured at 10 m; if it is not, give --wind-height"]
+
+    @property
+    def _wind_facts(self) -> dict[str, object]:
+        if self.wind is None:
+            return {}
+        height = self.wind.attrs["height"] or "not stated; taken as 10"
+        return {"anemometer_height_m": height} | {k: v for k, v in self.wind_source.items() if v}
 
     def check_wind(self, times: pd.Series, source: str) -> None:
         """Refuses a wind record that is of no use for frames at these naive UTC times."""
@@ -73,13 +87,8 @@ class Summaries:
             if ending == MEANS:
                 _write_means(path, means, is_dated=rows["time"].notna().any())
             elif ending == NETCDF:
-                write_netcdf(
-                    path,
-                    rows,
-                    means,
-                    {"title": tables.name}
-                    | {key: text for key, text in self.provenance.items() if text},
-                )
+                attrs = {"title": tables.name, "models": self.models} | self._wind_facts
+                write_netcdf(path, rows, means, attrs)
             else:
                 has_areas = means[f"{self._foam[0]}_fraction"].notna().any()
                 columns = [f"{one}{'' if has_areas else '_pixel'}_fraction" for one in self._foam]
@@ -112,7 +121,7 @@ def _seconds(times: pd.Series | pd.Index) -> np.ndarray:
 
 def _write_means(path: Path, means: pd.DataFrame, is_dated: bool) -> None:
     means = means.rename(columns={"start": "time", "end": "time_end"})
-    means["camera"] = as_text_cells(means["camera"])
+    means = means.assign(camera=as_text_cells(means["camera"]), file=as_text_cells(means["file"]))
     for name in ("time", "time_end") if is_dated else ():
         known = means[name].notna()
         moments = np.datetime64(0, "s") + as_duration(means[name].fillna(0).to_numpy())

@@ -112,7 +112,7 @@ class FrameTables:
         """All of a recording's rows, with the columns that depend on neighbouring frames."""
         for tile in (tile for tile in self.tiles if tile.prefix is not None):
             mean, name = (f"{tile.prefix}beaufort_{end}" for end in ("mean", "smoothed"))
-            known = rows.select(["time", "seconds", "camera", mean]).to_pandas()
+            known = rows.select(["time", "seconds", "camera", "file", mean]).to_pandas()
             column = pa.array(running_mean(known, mean).round(1), from_pandas=True)
             rows = rows.set_column(rows.schema.get_field_index(name), name, column)
         return rows

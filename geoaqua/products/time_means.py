@@ -24,10 +24,16 @@ def clock_of(rows: pd.DataFrame) -> pd.Series:
     return rows["seconds"].astype(float)
 
 
+def _series_of(rows: pd.DataFrame) -> list[pd.Series]:
+    """Frames on one clock: a camera's, or a file's if it is a video that counts from its start."""
+    is_undated_video = rows["time"].isna() & rows["seconds"].notna()
+    return [rows["camera"], rows["file"].where(is_undated_video, "")]
+
+
 def running_mean(rows: pd.DataFrame, column: str) -> pd.Series:
     """For each frame with a value, the mean of its camera's values in the time around it."""
     means, clock = pd.Series(np.nan, rows.index), clock_of(rows)
-    for _, own in clock[rows[column].notna()].dropna().sort_values().groupby(rows["camera"]):
+    for _, own in clock[rows[column].notna()].dropna().sort_values().groupby(_series_of(rows)):
         sums = np.append(0, np.cumsum(rows[column][own.index]))
         first = np.searchsorted(own, own - _RUNNING_SECONDS / 2)
         last = np.searchsorted(own, own + _RUNNING_SECONDS / 2, "right")
@@ -45,10 +51,12 @@ def time_means(
     rows = rows.assign(clock=clock_of(rows)).sort_values("clock", kind="stable")
     rows["start"] = rows["clock"] // seconds * seconds
     means = []
-    for (start, camera), own in rows.groupby(["start", "camera"], dropna=False):
+    for (start, camera, file), own in rows.groupby(
+        [rows["start"], *_series_of(rows)], dropna=False
+    ):
         clock = own["clock"].to_numpy()
         measured = own[list(fractions or others)].notna().any(axis=1).to_numpy()
-        mean = {"start": start, "end": start + seconds, "camera": camera}
+        mean = {"start": start, "end": start + seconds, "camera": camera, "file": file}
         mean |= {"frames": int(measured.sum()), "frames_left_out": int((~measured).sum())}
         for name in fractions:
             values = own[name].to_numpy(float)

@@ -78,6 +78,10 @@ class FrameSurvey:
 
     def _survey(self, frame: Frame, image: np.ndarray) -> Finding:
         view, row = self._view(frame, image)
+        has_limits = frame.max_range > 0 or getattr(frame, "min_range", 0) > 0
+        if has_limits and not (view and view.height):  # What they leave out would be counted.
+            quality = "no_horizon" if row["quality"] == "no_horizon" else "no_range"
+            return Finding(row | {"quality": quality})
         mask = getattr(frame, "pixel_mask", None)
         sea = sea_in(view, image.shape[:2], mask if isinstance(mask, Mask) else None)
         row |= {"sea_pixels": sea.pixels, "sea_area_m2": sea.area}
@@ -105,14 +109,15 @@ class FrameSurvey:
         return found
 
     def _measure(self, found: Finding, seen: dict[FrameStage, Sighting], sea: Sea) -> None:
-        """Each model's patches and sea. The first to speak settles the frame's own columns."""
+        """Each model's patches and sea. The first that can tell settles the frame's own columns."""
+        qualities = (sighting.quality for sighting in seen.values() if sighting.is_judged)
+        if (quality := next(qualities, "ok")) != "ok":
+            found.row["quality"] = quality
         for stage, sighting in reversed(seen.items()):
             own = sea.within(sighting.sea, found.view) if stage.card.not_sea else sea.extent
             if stage.card.not_sea:
                 found.row |= {"sea_pixels": own.pixels, "sea_area_m2": own.area}
-            if sighting.quality != "ok":
-                found.row["quality"] = sighting.quality
-            elif stage in self.stages:
+            if sighting.quality == "ok" and stage in self.stages:
                 found.patches[stage.card.name] = find_patches(*sighting.found[1:], found.view)
                 found.seas[stage.card.name] = own
 

@@ -26,12 +26,15 @@ class Sighting:
     @classmethod
     def of(cls, stage: FrameStage, image: np.ndarray, wanted: np.ndarray) -> Self:
         card, found = stage.card, stage(image, wanted)
-        is_judged = WHITECAP in card.class_names and card.feed != "tiled"
-        quality = judge(stage.as_8_bits(image), found.classes, card) if is_judged else "ok"
+        quality = judge(stage.as_8_bits(image), found.classes, card) if _is_of_foam(card) else "ok"
         sighting = cls(card, found, quality)
         if quality == "ok" and card.not_sea and not sighting.sea.any():
             return cls(card, found, "no_sea")
         return sighting
+
+    @property
+    def is_judged(self) -> bool:
+        return _is_of_foam(self.card) or bool(self.card.not_sea)
 
     @cached_property
     def sea(self) -> np.ndarray:
@@ -59,3 +62,7 @@ class Sighting:
         table = np.zeros(256, np.uint8)
         table[[entry.value for entry in self.card.classes if entry.name in names]] = 1
         return cv2.LUT(self.found.classes, table).view(bool)
+
+
+def _is_of_foam(card: ModelCard) -> bool:
+    return WHITECAP in card.class_names and card.feed != "tiled"

@@ -21,7 +21,7 @@ from geoaqua.stages.tile import TileStage, tile_logits
 
 # Sea state takes each cell as a frame, and cuts its crops from that.
 SEA_STATE_CELL = 512
-_LEAST_DATA = 0.5  # of a cell's pixels that lie in the scene
+_LEAST_DATA = 0.5  # of a window's pixels
 # From calm to hurricane.
 _FORCE_COLOURS = (
     "F7FBFF C6DBEF 9ECAE1 66C2A4 A6D96A FEE08B FDAE61 F46D43 D73027 A50026 7A0177 49006A 1A0030"
@@ -64,8 +64,8 @@ class TileGrid:
     def __call__(self, scene: xr.Dataset, block: tuple[int, int]) -> tuple[Grid, dict[str, tuple]]:
         """The grid of cells, and its lazy `classes` and `probability`, from the model's bands."""
         fine, cell, card = Grid.of(scene), self.cell, self.runner.model.card
-        rows, columns = (-(-side // cell) for side in fine.shape)
-        grid = fine.part((0, rows * cell), (0, columns * cell)).resized((rows, columns))
+        down, across = (_window_starts(side, cell) for side in fine.shape)
+        grid = fine.resized((len(down), len(across)))
         bands = [scene[band].data if band in scene else None for band in card.bands]
         present = [band for band in bands if band is not None]
         finder = self.sea_state and self.sea_state.finder
@@ -75,14 +75,15 @@ class TileGrid:
         answers = Blocks.even(f"{INFERENCE}tiles-{name}", grid.shape, per_block, leading=(0,))
         layer: Layer = {MODEL + identity: DataNode(MODEL + identity, self)}
         sources = [None if band is None else Blocks.of(band) for band in bands]
-        for index, *spans in answers:
-            down, across = (
-                (first * cell, min(last * cell, side))
-                for (first, last), side in zip(spans, fine.shape, strict=True)
-            )
-            pieces = List(*(source and source.pieces(layer, down, across) for source in sources))
-            key = answers.key(index)
-            layer[key] = Task(key, _block, TaskRef(MODEL + identity), pieces, extent(down, across))
+        for index, rows, columns in answers:
+            starts = down[slice(*rows)], across[slice(*columns)]
+            spans = [
+                (own[0], min(own[-1] + cell, side))
+                for own, side in zip(starts, fine.shape, strict=True)
+            ]
+            pieces = List(*(source and source.pieces(layer, *spans) for source in sources))
+            key, model = answers.key(index), TaskRef(MODEL + identity)
+            layer[key] = Task(key, _block, model, pieces, extent(*spans), *starts)
         classes = replace(answers, name=f"classes-{name}", leading=())
         for index, _, _ in classes:
             key = classes.key(index)
@@ -106,17 +107,30 @@ class TileGrid:
         return self.sea_state(image, Sighting.of(self.sea_state.finder, image, valid))
 
 
-def _block(stage: TileGrid, bands: list[Pieces | None], shape: tuple[int, int]) -> np.ndarray:
+def _window_starts(length: int, size: int) -> list[int]:
+    """Equal cells of `size` or less fill an axis exactly; each has a window around it."""
+    count = -(-length // size)
+    centres = (np.arange(count) + 0.5) * length / count
+    return np.rint(centres - size / 2).clip(0, max(length - size, 0)).astype(int).tolist()
+
+
+def _block(
+    stage: TileGrid,
+    bands: list[Pieces | None],
+    shape: tuple[int, int],
+    tops: list[int],
+    lefts: list[int],
+) -> np.ndarray:
     region, valid = np.full((len(bands), *shape), np.nan, np.float32), np.ones(shape, bool)
     for plane, pieces in zip(region, bands, strict=True):
         if pieces is not None:
             valid &= np.isfinite(paste(pieces, onto=plane))
     region[:, ~valid] = np.nan
-    cells = Blocks.even("", shape, (stage.cell, stage.cell))
     depth = len(stage.runner.model.card.classes) + 1
-    found = np.full((depth, len(cells.rows), len(cells.columns)), np.nan, np.float32)
-    for (i, j), rows, columns in cells:
-        place = slice(*rows), slice(*columns)
+    found = np.full((depth, len(tops), len(lefts)), np.nan, np.float32)
+    for i, j in np.ndindex(len(tops), len(lefts)):
+        top, left = tops[i] - tops[0], lefts[j] - lefts[0]
+        place = slice(top, top + stage.cell), slice(left, left + stage.cell)
         if valid[place].mean() >= _LEAST_DATA:
             probability = stage.probability(region[:, *place], valid[place])
             found[:, i, j] = np.eye(depth)[0] if probability is None else [0, *probability]

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from geoaqua.core.errors import InputError, OutputError
 from geoaqua.products.frame_files import read_rows, write_layer, write_rows
-from geoaqua.products.frame_summaries import Summaries
+from geoaqua.products.frame_summaries import WIND_PLOT, Summaries
 from geoaqua.products.frame_tables import FOOTPRINTS, PICTURES, ROWS, TRACK
 from geoaqua.products.output_folder import OutputFolder
 from geoaqua.products.overlays import write_sheet, write_video
@@ -112,7 +112,7 @@ class FrameOutput:
         self._outdated = [
             file
             for file, own in record.get("products", {}).items()
-            if file not in self._products and not own.startswith(key)
+            if file not in self._products and (not own.startswith(key) or file.endswith(WIND_PLOT))
         ]
         # A sheet is not worth reading every frame again.
         if set(self._wanted) - {*self._wanted_of("summary"), *self._wanted_of("sheet")}:
@@ -210,6 +210,7 @@ class FrameOutput:
             record[key] for key in ("frames", "totals", "notes", "missing")
         )
         written.damaged = [(file, number) for file, number in record["damaged"]]
+        written.notes = [*written.notes, *self._summaries.notes]
         written.means = record.get("means", {})
 
 

@@ -74,7 +74,7 @@ def test_both_kinds_of_stage_run_on_frames(installed, tmp_path, run):
 @pytest.mark.parametrize("block", [64, 1024])
 def test_both_kinds_of_stage_run_on_a_scene(installed, tmp_path, block):
     image = bay().transpose(2, 0, 1) / np.float32(255)
-    image[:, 64:, :64] = np.nan
+    image[:, 50:, :64] = np.nan
     scene = scene_of(image, ["red", "green", "blue"])
     results = [geoaqua.predict(scene, model, block=block) for model in ("algae", "colour")]
     assert results[1]["classes"].values.tolist() == [[3, 3, 1], [255, 3, 1]]
@@ -83,8 +83,11 @@ def test_both_kinds_of_stage_run_on_a_scene(installed, tmp_path, block):
         geopandas.read_file(tmp_path / "bay.gpkg", layer=n) for n in ("algae", "colour")
     )
     assert algae.area.tolist() == [200 * 100]
-    assert dict(zip(cells["class"], cells.area / 640**2, strict=True)) == {"blue": 3, "brown": 2}
-    assert cells.total_bounds[[0, 3]].tolist() == np.take(scene.rio.bounds(), [0, 3]).tolist()
+    assert dict(zip(cells["class"], cells.area / (500 * 640), strict=True)) == {
+        "blue": 3,
+        "brown": 2,
+    }
+    assert tuple(cells.total_bounds) == scene.rio.bounds()
     reopened = geoaqua.open_result(tmp_path / "bay_colour.tif")
     assert reopened["class"].values.tolist() == ["no answer", "brown", "green", "blue"]
 

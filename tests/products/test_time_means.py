@@ -44,6 +44,7 @@ def test_bins_and_running_means_against_plain_loops():
     rng = np.random.default_rng(1)
     clock = rng.uniform(0, 3000, 200).round()
     rows = pd.DataFrame({"camera": rng.choice(["port", "bow"], 200), "lon": np.nan, "lat": np.nan})
+    rows["seconds"], rows["file"] = clock, rng.choice(["a.mp4", "b.mp4"], 200)
     rows["time"] = pd.to_datetime(clock, unit="s", utc=True)
     rows["share"] = np.where(rng.random(200) < 0.2, np.nan, rng.random(200))
     means = time_means(rows, ["share"], [], 600)

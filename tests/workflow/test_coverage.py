@@ -107,8 +107,9 @@ def test_a_mask_leaves_out_what_is_black(tmp_path, saved_as):
     ("mask", "cause"),
     [
         (np.full((240, 320), 120, np.uint8), "holds other colours"),
-        (np.zeros((240, 320), np.uint8), "all black"),
-        (np.full((240, 240), 255, np.uint8), "proportions"),
+        (np.zeros((240, 320), np.uint8), "leaves out everything"),
+        (np.full((240, 320), 255, np.uint8), "leaves out nothing"),
+        (255 * np.tri(240, dtype=np.uint8), "proportions"),
         (None, "cannot be read as a mask"),
     ],
 )
@@ -129,7 +130,7 @@ def test_ranges_leave_out_a_wake_and_the_distance(tmp_path):
     ranges = np.hypot(*(CAMERA.to_ground(pixels)[:, :2] - PLACED["position"][:2]).T)
     assert row.sea_pixels == pytest.approx(((ranges > 24) & (ranges < 40)).sum(), rel=0.005)
     assert row.whitecap_fraction == 0
-    with pytest.raises(InputError, match="min_range needs a lens and a height"):
+    with pytest.raises(InputError, match="max_range need a lens and a height"):
         geoaqua.process_frames(folder, tmp_path / "other", MODEL, Camera(**LENS), min_range=9)
 
 
@@ -166,6 +167,9 @@ def test_means_netcdf_and_a_wind_record_added_later(cruise, tmp_path, monkeypatc
 
     with pytest.raises(InputError, match="no frame lies within an hour"):
         process(wind=tmp_path / "wind.csv", log_time_zone="+08:00")
+    assert "--wind-height" in written.notes[-1]
+    process()
+    assert not (tmp_path / "bow_wind.png").exists()
 
 
 def test_summaries_never_come_from_a_table_that_was_edited(cruise, tmp_path):
@@ -237,3 +241,25 @@ def test_coverage_of_an_orthomosaic_is_of_its_sea(tmp_path):
         assert np.unique(raster.read()).tolist() == [0, 1, 2, 255]
     with pytest.raises(InputError, match="too coarse to show a whitecap; model whitecap needs 0.5"):
         geoaqua.predict(scene, sea_model(coarsest_gsd=0.5))
+
+
+def test_a_frame_without_distances_does_not_count_what_a_range_leaves_out(tmp_path):
+    seen = rendered_sea((320, 240), 300, 20, (0, 75, 0), [(0, 40, 8)])
+    folder = saved(tmp_path, a=seen, b=disc())
+    geoaqua.process_frames(folder, tmp_path, MODEL, Camera(**LENS, height=20), min_range=60)
+    rows = pd.read_csv(tmp_path / "sea.csv")
+    assert rows["quality"].tolist() == ["ok", "no_horizon"]
+    np.testing.assert_array_equal(rows["whitecap_pixel_fraction"], [0, np.nan])
+
+
+def test_results_among_the_photos_are_not_taken_for_frames(tmp_path):
+    folder = saved(tmp_path, a=disc(), my_sheet=disc())
+    geoaqua.process_frames(folder, folder, MODEL)
+    assert not geoaqua.process_frames(folder, folder, MODEL).files
+    assert geoaqua.process_frames(folder, folder, MODEL, overwrite=True).frames == {"ok": 2}
+
+
+def test_videos_without_clocks_never_share_a_bin(cruise, tmp_path):
+    videos = [shutil.copy(cruise, tmp_path / name) for name in ("calm.mp4", "=storm.mp4")]
+    geoaqua.process_frames(videos, tmp_path, MODEL, every=30, name="all")
+    assert pd.read_csv(tmp_path / "all_means.csv")["file"].tolist() == ["'=storm.mp4", "calm.mp4"]

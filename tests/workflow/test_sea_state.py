@@ -80,9 +80,9 @@ def test_an_ordered_answer_is_the_median():
 @pytest.mark.parametrize("block", [512, 4096])
 def test_a_grid_of_forces_over_an_orthomosaic(tmp_path, block):
     land = np.full((512, 512, 3), (250, 40, 40), np.uint8)
-    image = np.hstack([sea(2, (512, 512)), land, sea(6, (512, 512)), sea(4, (512, 300))])
+    image = np.hstack([sea(2, (512, 512)), land, sea(6, (512, 512)), sea(4, (512, 512))])
     planes = image.transpose(2, 0, 1) / np.float32(255)
-    planes[:, :100, 1024:] = planes[:, :, 1536:1760] = np.nan
+    planes[:, :100, 1024:] = planes[:, :, 1536:1860] = np.nan
     scene = scene_of(planes, ["red", "green", "blue"])
     result = geoaqua.predict(scene, force_model(), block=block)
     assert result["classes"].values.tolist() == [[2, 0, 6, 255]]

@@ -22,6 +22,7 @@ from geoaqua.products.ground import multipolygons
 from geoaqua.products.output_folder import OutputFolder
 from geoaqua.products.preview import PREVIEW_ENDING
 from geoaqua.products.provenance import versions
+from geoaqua.products.spreadsheets import as_text_cells
 from geoaqua.products.styles import legend_style, outline_style
 from geoaqua.products.vector_files import VectorLayer, geopackage_layers, write_geopackage
 from geoaqua.products.writer import WRITE_FAILURES, Written
@@ -161,16 +162,12 @@ class Analysis:
 
 def write_table(path: Path, table: pd.DataFrame) -> None:
     """A CSV file that a spreadsheet opens in any language, and runs nothing of."""
-
-    def as_text(values: pd.Series | pd.Index) -> pd.Series | pd.Index:
-        return values.str.replace(r"^(\s*[-=+@])", r"'\1", regex=True)
-
     table = table.round(_DIGITS)
     for column in table.columns[[kind.kind == "O" for kind in table.dtypes]]:
-        table[column] = as_text(table[column].astype("str"))
+        table[column] = as_text_cells(table[column].astype("str"))
     table.to_csv(
         path,
-        header=list(as_text(table.columns)),
+        header=list(as_text_cells(table.columns)),
         index=False,
         encoding="utf-8-sig",
         lineterminator="\n",
