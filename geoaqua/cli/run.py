@@ -6,7 +6,7 @@ import typer
 
 from geoaqua.cli import options
 from geoaqua.cli.display import exit_with_failures, print_error
-from geoaqua.core.errors import GeoaquaError
+from geoaqua.core.errors import GeoaquaError, redact
 from geoaqua.workflow.settings import BatchSettings
 
 if TYPE_CHECKING:
@@ -56,7 +56,7 @@ def _print_plan(planned: Iterable["Planned"]) -> None:
             typer.echo(f"{step.kind}, to {output}")
             for entry in step.entries:
                 credit = ", ".join(filter(None, [entry.credit.source, entry.credit.licence]))
-                typer.echo(f"  from {entry.name}" + f" ({credit})" * bool(credit))
+                typer.echo(f"  from {entry.name}" + f" ({redact(credit)})" * bool(credit))
         last, count = step, count + 1
         if isinstance(plan, GeoaquaError):
             print_error(plan)

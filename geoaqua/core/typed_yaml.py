@@ -1,5 +1,7 @@
 """YAML files that people write: values stay as they were typed, and keys know their lines."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -7,7 +9,7 @@ from typing import Any, Self
 import yaml
 
 from geoaqua.core.documents import MAX_BYTES, MAX_DEPTH, MAX_VALUES, Schema, read_content, validated
-from geoaqua.core.errors import InputError
+from geoaqua.core.errors import GeoaquaError, InputError
 
 _TAGS = "tag:yaml.org,2002:"
 _PLAIN = {"str", "int", "float", "bool", "timestamp", "null", "seq", "map", "merge", "value"}
@@ -93,6 +95,17 @@ class Section:
 
     def error(self, cause: object) -> InputError:
         return InputError(f"{self.place}: {cause}")
+
+
+@contextmanager
+def blaming(*sections: Section) -> Iterator[None]:
+    """Gives an error the line of the key that its message starts with, if there is one."""
+    try:
+        yield
+    except GeoaquaError as error:
+        key = str(error).split()[0].rstrip(":")
+        found = [one.at(key) for one in sections if one.at(key) is not one]
+        raise (found or sections)[0].error(error) from None
 
 
 def _line(node: yaml.Node) -> int:

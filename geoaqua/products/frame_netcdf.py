@@ -73,8 +73,11 @@ def write_netcdf(
     header["history"] = "measured in camera frames by geoaqua frames"
     dataset = xr.Dataset(variables, attrs=header | attrs | {"format_version": NETCDF_VERSION})
     places = [start + name for start in ("", "bin_") for name in ("time", "lon", "lat")]
-    with _HDF5:
-        dataset.set_coords(places).to_netcdf(path, engine="netcdf4")
+    try:
+        with _HDF5:
+            dataset.set_coords(places).to_netcdf(path, engine="netcdf4")
+    except RuntimeError as error:  # as netCDF4 reports a full disk
+        raise OSError(f"{path.name} was cut short") from error
 
 
 def _variable(dimension: str, name: str, values: pd.Series) -> xr.Variable:

@@ -18,7 +18,8 @@ from geoaqua.products.bucket import Bucket, Stored
 from geoaqua.products.destination import Destination
 
 _VERSION = 1
-_RUN_FILES = ("report", "project")
+_RUN_FILES = ("report.html", "project.qgz")
+_COMPANIONS = (".qml", ".shx", ".dbf", ".prj", ".cpg")
 _LARGEST_RECORD = 16 * 2**20
 _TRANSFERS = 8
 
@@ -79,6 +80,8 @@ class Mirror(Destination):
         With `names_only`, an empty file stands for each but the records and GeoPackages.
         """
         objects = {name: one for name, one in self._bucket.objects().items() if _is_plain(name)}
+        # What has gone from a mirror between two runs was cleaned up, not replaced.
+        self._synced = {name: known for name, known in self._synced.items() if self._stamp(name)}
         for name in self._synced.keys() - objects.keys():
             if self._stamp(name) == self._synced.pop(name)[1]:
                 (self.folder / name).unlink(missing_ok=True)
@@ -88,12 +91,12 @@ class Mirror(Destination):
             if name.endswith(".json") and "/" not in name and stored.size <= _LARGEST_RECORD
         ]
         self._download(records, objects)
-        stems = set(_RUN_FILES)
+        files = set(_RUN_FILES)
         for name in records:
             with suppress(OSError, ValueError, KeyError, TypeError):  # Other tools' files.
-                listed = json.loads((self.folder / name).read_bytes())["sha256"]
-                stems |= {*listed, *(PurePosixPath(file).stem for file in listed)}
-        products = {name for name in objects if _product_of(name) in stems}
+                for file in json.loads((self.folder / name).read_bytes())["sha256"]:
+                    files |= {file, *(f"{PurePosixPath(file).stem}{end}" for end in _COMPANIONS)}
+        products = {name for name in objects if name.partition("/")[0] in files}
         for name in [name for name in products if names_only and not name.endswith(".gpkg")]:
             (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
             (self.folder / name).touch()
@@ -172,9 +175,3 @@ def _is_plain(name: str) -> bool:
     """Whether an object's name is safe as a path inside the mirror."""
     parts = name.split("/")
     return all(part and part[0] != "." and not set(part) & set("\\:") for part in parts)
-
-
-def _product_of(name: str) -> str:
-    """The folder that holds it, or the stem that it shares with a shapefile's parts or a style."""
-    folder, slash, _ = name.partition("/")
-    return folder if slash else PurePosixPath(name).stem

@@ -147,8 +147,8 @@ def parse_formats(formats: str | Sequence[str]) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _check(parts: list[Result], kinds: list[str]) -> None:
-    models = [part.legend.model.lower() for part in parts]
+def check_model_names(names: Sequence[str]) -> None:
+    models = [name.lower() for name in names]
     if len(set(models)) < len(models):
         raise InputError("two models have the same name, which their files need. Rename one.")
     if reserved := [
@@ -157,6 +157,10 @@ def _check(parts: list[Result], kinds: list[str]) -> None:
         raise InputError(
             f"model {reserved[0]}: GeoPackage reserves that name. Change its mlm:name."
         )
+
+
+def _check(parts: list[Result], kinds: list[str]) -> None:
+    check_model_names([part.legend.model for part in parts])
     for part in parts:
         if "geojson" in kinds and not part.legend.grid.is_on_earth:
             raise InputError(

@@ -33,7 +33,9 @@ def expand_inputs(
         path = Path(typed).expanduser()
         if path.is_dir():
             matches = list(map(str, in_folder(path) if in_folder else _files(path, suffixes)))
-        elif is_local(typed) and not path.exists() and set(typed) & set("*?["):
+        elif (
+            (is_local(typed) or _is_rooted(typed)) and not path.exists() and set(typed) & set("*?[")
+        ):
             matches = sorted(glob.glob(str(path), recursive=True))  # noqa: PTH207  (may be absolute)
         else:
             matches = [typed]
@@ -43,6 +45,11 @@ def expand_inputs(
             )
         found += matches
     return list({full_address(source): source for source in found}.values())
+
+
+def _is_rooted(pattern: str) -> bool:
+    """Then a colon in it, as in a time of day, is no sign of an address."""
+    return pattern.startswith(("/", "./", "../")) and not pattern.startswith("/vsi")
 
 
 def expand_scenes(inputs: Iterable[str | os.PathLike[str]]) -> list[str]:

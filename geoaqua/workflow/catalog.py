@@ -3,6 +3,7 @@
 import difflib
 import glob
 import os
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,7 +16,6 @@ from geoaqua.core.files import atomic_path
 from geoaqua.core.settings import Settings, Several
 from geoaqua.core.typed_yaml import Section
 from geoaqua.models.locate import model_names
-from geoaqua.sources.raster import is_local
 from geoaqua.training.label_set import LabelSet
 from geoaqua.training.paths import data_folder, relative_to
 from geoaqua.workflow.examples import EXAMPLES
@@ -24,6 +24,8 @@ from geoaqua.workflow.settings import SceneSettings
 
 CATALOG_FILE = "data_catalog.yaml"
 VERSION = 1
+# URLs, GDAL's connection strings such as NETCDF:file:band, and device:0 or HOST:PORT.
+_ADDRESS = re.compile(r"/vsi|\w\w+://|[A-Z][A-Z0-9_]+:|device:|[\w.-]+:\d+$")
 # The further keys that the entries of a section take.
 _SETTINGS: dict[str, type[Settings]] = {"scenes": SceneSettings, "footage": FrameSettings}
 _SECTION_OF = {"model": "models", "camera": "cameras"}  # Other settings name `files`.
@@ -110,7 +112,7 @@ class Catalog:
             if not isinstance(one.value, str):
                 raise one.error("expected a path, or a name in the catalog.")
             path = self._made(anchored(one.value, one.path))
-            if is_local(path) and not Path(path).exists() and not _matches(path):
+            if not (_ADDRESS.match(path) or Path(path).exists() or _matches(path)):
                 raise one.error(f"{one.value}: {self._absence(one.value, path)}")
             found.append(path)
         return found
@@ -130,10 +132,10 @@ class Catalog:
 
     def file(self, given: Section, key: str) -> Any:
         """The value of a setting that may name a file, but may also be a number or a box."""
-        if isinstance(given.value, list):
+        if isinstance(given.value, list) and key in (*_SECTION_OF, "aoi"):  # or a box's numbers
             return [self.file(one, key) for one in given.value]
         if not isinstance(given.value, str):
-            return given.plain()
+            raise given.error(f"{key}: give one file, or one name in the catalog.")
         if entry := self.entry(given, _SECTION_OF.get(key, "files")):
             return self._file(entry.section.at("path").items()[0], key)
         return self._file(given, key)
@@ -148,16 +150,14 @@ class Catalog:
         typed: str = given.value
         file, bar, layer = typed.partition("|")
         path = self._made(anchored(file, given.path))
-        if not is_local(path) or (key == "model" and file.lower() in [*model_names(), "none"]):
+        if _ADDRESS.match(path) or (key == "model" and file.lower() in [*model_names(), "none"]):
             return typed
         if Path(path).exists():
             return path + bar + layer
         # It must not be found in the folder that the command was started in.
         is_number = not any(letter.isalpha() for letter in file)
         is_hub_id = key == "model" and file.count("/") == 1 and file[0].isalnum()
-        if Path(file).exists() or not (
-            is_number or is_hub_id or (key == "scheduler" and ":" in file)
-        ):
+        if Path(file).exists() or not (is_number or is_hub_id):
             raise given.error(f"{key} {typed}: {self._absence(file, path)}")
         return typed
 
@@ -218,7 +218,7 @@ def _label_set(section: Section) -> LabelSet:
 def anchored(typed: str, file: Path) -> str:
     """A path from the folder of `file`, where ${GEOAQUA_DATA} is the folder of real imagery."""
     text = Template(typed).safe_substitute(GEOAQUA_DATA=data_folder())
-    if text.startswith("/vsi") or ":" in text[2:]:
+    if _ADDRESS.match(text):
         return text
     path, folder = Path(text.replace("\\", "/")).expanduser(), file.absolute().parent
     if set(text) & set("*?[") and not (folder / path).exists():

@@ -46,8 +46,7 @@ def change(
         any_season: Compare scenes of different seasons too, or without dates.
         zones: Also give the change in each of these. The rest is as in `zone_statistics`.
     """
-    if not 0 <= drift <= MAX_DRIFT:
-        raise InputError(f"drift {drift:g}: give pixels, from 0 to {MAX_DRIFT}.")
+    check_drift(drift)
     old, new = _on_one_ground(Inventory.of(before, model), Inventory.of(after, model))
     notes = check_comparable(old, new, any_model=any_model, any_season=any_season)
     read = None if zones is None else Zones.of(zones, field, encoding)
@@ -78,6 +77,11 @@ def change(
         label = f"{kind}, {len(areas):,} polygon{'s' * (len(areas) != 1)}"
         analysis.figures.append(Figure(float(areas.sum()) / 1e4, "ha", label, f"#{colour}"))
     return concluded(analysis, folder, overwrite)
+
+
+def check_drift(drift: float) -> None:
+    if not 0 <= drift <= MAX_DRIFT:
+        raise InputError(f"drift {drift:g}: give pixels, from 0 to {MAX_DRIFT}.")
 
 
 def _on_one_ground(old: Inventory, new: Inventory) -> tuple[Inventory, Inventory]:

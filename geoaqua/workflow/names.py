@@ -54,11 +54,11 @@ class _Owner(NamedTuple):
     addresses: list[str]  # the first comes first
     fingerprint: str | None
     created: str
+    is_gone: bool
 
-    def like(self, address: str) -> list[str]:
+    def like(self, is_folder: bool) -> list[str]:
         """A product's folder is recorded by the STAC item in it, and is given either way."""
-        is_folder = Path(address).is_dir()
-        return [_folder_of(one) if is_folder else one for one in self.addresses]
+        return [_folder_of(one) for one in self.addresses] if is_folder else self.addresses
 
 
 def stable_names(sources: Sequence[str], folder: Path | None) -> dict[str, Named]:
@@ -76,7 +76,7 @@ def stable_names(sources: Sequence[str], folder: Path | None) -> dict[str, Named
             left = owners[plain[position]]
             if position not in found and (owner := finds(address, left)):
                 left.remove(owner)
-                first = owner.like(address)[0]
+                first = owner.like(Path(address).is_dir())[0]
                 found[position] = owner.name, None if first == redact(address) else first
     uses = Counter([*plain, *(name for name, left in owners.items() if left), MERGED])
     named = {}
@@ -131,36 +131,34 @@ def _files(folder: Path) -> Iterator[Path]:
 
 
 def _own(address: str, owners: list[_Owner]) -> _Owner | None:
+    recorded, is_folder = redact(address), Path(address).is_dir()
+    # A record holds no query, which may be all that tells two URLs apart.
+    mark = None if is_local(address) else fingerprint(address)
     for owner in owners:
-        # A record holds no query, which may be all that tells two URLs apart.
-        is_same = is_local(address) or owner.fingerprint in (None, fingerprint(address))
-        if is_same and redact(address) in owner.like(address):
+        if recorded in owner.like(is_folder) and (not mark or owner.fingerprint in (None, mark)):
             return owner
     return None
 
 
 def _moved(address: str, owners: list[_Owner]) -> _Owner | None:
-    gone = [
-        owner
-        for owner in owners
-        if is_local(address) and all(map(_is_gone, owner.addresses)) and _may_be(address, owner)
-    ]
+    path = Path(address.removesuffix(PHOTOS))
+    if not any(owner.is_gone for owner in owners) or not path.exists():
+        return None
+    mark, changed = fingerprint(address), datetime.fromtimestamp(path.stat().st_mtime, UTC)
+
+    def may_be(owner: _Owner) -> bool:
+        if owner.fingerprint:
+            return owner.fingerprint == mark
+        # Older records have none. An input that is newer than a result did not make it.
+        return f"{changed:%Y-%m-%dT%H:%M:%SZ}" <= owner.created
+
+    gone = [owner for owner in owners if owner.is_gone and may_be(owner)]
 
     def shared_ending(owner: _Owner) -> int:
         pairs = zip(reversed(address), reversed(owner.addresses[0]), strict=False)
         return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
 
     return max(gone, key=shared_ending, default=None)
-
-
-def _may_be(address: str, owner: _Owner) -> bool:
-    if owner.fingerprint:
-        return owner.fingerprint == fingerprint(address)
-    # Older records have none. An input that is newer than a result did not make it.
-    with suppress(OSError):
-        changed = datetime.fromtimestamp(Path(address.removesuffix(PHOTOS)).stat().st_mtime, UTC)
-        return f"{changed:%Y-%m-%dT%H:%M:%SZ}" <= owner.created
-    return False
 
 
 def _folder_of(address: str) -> str:
@@ -185,7 +183,8 @@ def _owners(holdings: list[Holding]) -> dict[str, list[_Owner]]:
         key = unhashed if unhashed in own and name.casefold() not in own else name.casefold()
         fingerprints = [given["fingerprint"] for given in inputs if "fingerprint" in given]
         created = str(records[0].get("created", ""))
-        owners[key].append(_Owner(name, addresses, next(iter(fingerprints), None), created))
+        mark, is_gone = next(iter(fingerprints), None), all(map(_is_gone, addresses))
+        owners[key].append(_Owner(name, addresses, mark, created, is_gone))
     return owners
 
 

@@ -17,6 +17,7 @@ from geoaqua.products.preview import PREVIEW_ENDING
 from geoaqua.products.writer import (
     Progress,
     Written,
+    check_model_names,
     file_name,
     files_to_write,
     parse_formats,
@@ -66,6 +67,7 @@ def scene_jobs(
         PixelStage.of(model, settings.window, settings.stride, settings.device)
         for model in settings.model or [DEFAULT_MODEL]
     ]
+    check_model_names([stage.model.card.name for stage in stages])
     writing = {
         "formats": parse_formats(",".join(settings.formats or ["gpkg"])),
         "probability": settings.probability,

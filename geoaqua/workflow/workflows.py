@@ -11,13 +11,13 @@ from typing import Annotated, Any, NamedTuple
 
 from geoaqua.core.errors import GeoaquaError, InputError
 from geoaqua.core.settings import Option
-from geoaqua.core.typed_yaml import Section
+from geoaqua.core.typed_yaml import Section, blaming
 from geoaqua.products.destination import bucket_url, open_destination
 from geoaqua.workflow.batch import Listener, Outcome, Plan, Run, open_run
 from geoaqua.workflow.catalog import Catalog, anchored
 from geoaqua.workflow.cluster import cluster_for, worker_count
 from geoaqua.workflow.settings import BatchSettings
-from geoaqua.workflow.steps import Step, blaming, read_step
+from geoaqua.workflow.steps import Step, read_step
 
 VERSION = 1
 _RECIPE_KEYS = {"extends", "schedule", "data", "model", "start", "loss", "augmentation"}
@@ -101,8 +101,17 @@ class Workflow:
             place = os.fspath(output) if output else anchored(str(file.output), path)
             workflow = cls(bucket_url(place) or place, BatchSettings.of(**values), listener)
         for item in root.at("steps").items():
-            workflow.steps += read_step(item, catalog, lambda part: workflow._run(part).folder)
+            for step in read_step(item, catalog, lambda part: workflow._run(part).folder):
+                workflow._add(step)
         return workflow
+
+    def _add(self, step: Step) -> None:
+        for part, section in step.reads.items():
+            place = self._place(part)
+            is_made = any(earlier.folder == part for earlier in self.steps)
+            if not (is_made or bucket_url(place) or Path(place).is_dir()):
+                raise section.error(f"no earlier step writes to {place}, and it does not exist.")
+        self.steps.append(step)
 
     def run(self, *, is_command: bool = False) -> Outcome:
         """A step goes ahead when inputs of an earlier one have failed."""
@@ -141,7 +150,6 @@ class Workflow:
                     yield Planned(step, place, name, found)
 
     def _run(self, part: str) -> Run:
-        part = "" if part == "." else part
         if part not in self._runs:
             run = open_run(self._place(part), self.listener)
             self._runs[part] = self._closing.enter_context(run)

@@ -108,6 +108,17 @@ def test_a_run_that_stops_while_sending_resumes(prefix, tmp_path, monkeypatch, s
     assert contents(prefix.fetched()) == contents(tmp_path / "local")
 
 
+def test_files_cleaned_out_of_a_mirror_are_not_deleted_from_the_bucket(prefix, tmp_path):
+    prefix.put("cove.gpkg", b"theirs")  # The run fails, and so leaves its mirror.
+    prefix.put("bay.tif", b"an input")
+    assert list(prefix.process().failed) == ["cove"]
+    (raster,) = (tmp_path / "cache").rglob("bay_pixelwise.tif")
+    raster.unlink()
+    assert prefix.process("bay.tif").written["bay"].files == []
+    assert (prefix.fetched() / raster.name).exists()
+    assert not list((tmp_path / "cache").rglob("bay.tif"))
+
+
 def test_other_peoples_objects_are_never_lost(prefix):
     prefix.put("notes/plan.txt", b"ours")
     prefix.put("bay.gpkg", b"theirs")

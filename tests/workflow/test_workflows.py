@@ -1,6 +1,7 @@
 """Workflow files and the data catalog."""
 
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -143,6 +144,19 @@ def test_paths_start_from_the_file_that_holds_them(project):
     assert (file.parent / "out" / "2021" / "010_pixelwise_probability.tif").exists()
 
 
+@pytest.mark.skipif(os.name == "nt", reason="Windows allows no colon in a name")
+def test_a_time_in_a_name_is_no_address_and_a_key_in_a_source_is_dropped(run, project):
+    file = project("output: out\nsteps:\n- predict: {inputs: noon, model: mine, composite: no}")
+    write_raster(file.parents[1] / "2024-05-01T12:00.tif", patchy_numbers((32, 32)))
+    catalog = file.parents[1] / "data_catalog.yaml"
+    entry = "  noon: {path: '*T12:00.tif', source: 'https://example.org/x?token=SECRET'}\nmodels:"
+    catalog.write_text(catalog.read_text().replace("models:", entry))
+    assert "example.org/x)" in run("run", file, "--dry-run").printed
+    assert run("run", file).status == 0
+    record = (file.parent / "out" / "2024-05-01T12_00.json").read_text("utf-8")
+    assert ("example.org/x" in record, "SECRET" in record) == (True, False)
+
+
 def test_clocks_stay_as_typed(project):
     from PIL import Image
 
@@ -186,6 +200,13 @@ def test_a_label_set_of_the_catalog_is_scored(clone):
         ("  - frames: {inputs: bays}\n", 6, "catalog's scenes, and here footage"),
         ("  - zones: {feild: name}\n", 6, "did you mean 'field'"),
         ("  - change: {before: a}\n", 6, "after: Field required"),
+        ("  - change:\n      before: .\n      after: 2012\n", 8, "no earlier step writes"),
+        ("  - change: {before: ., after: ., drift: 99}\n", 6, "drift 99"),
+        ("  - sites: {gap: -5}\n", 6, "gap -5"),
+        ("  - zones: {zones: job.yaml}\n", 6, "not a vector file"),
+        ("  - frames: {inputs: job.yaml, track: [a.csv, b.csv]}\n", 6, "give one file"),
+        ("  - predict: {inputs: bays, model: [mine, mine]}\n", 6, "the same name"),
+        ("      input: bays\n", 6, "the same key"),
         ("worker: 2\n", 6, "did you mean 'workers'"),
         ("workers: lots\n", 6, "give auto"),
         ("version: 2\n", 6, "upgrade"),
