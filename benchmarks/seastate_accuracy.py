@@ -27,7 +27,11 @@ VARIANTS = [f"{kind}_{n}" for kind in ("googlenet", "model") for n in (1, 2, 3)]
 VARIANTS += ["musenet", "timm"]
 PAPER_FOLD = 0
 COMMONEST = 5  # in the training strips of every fold
-HEADER = "| {} | Count | Unanswered | Exact | Within one force | Mean error | Bias |\n" + "|---" * 7
+HEADER = (
+    "| {} | Count | Unanswered | Exact | Within one force | Mean error | Bias |\n"
+    + "|---" * 7
+    + "|"
+)
 Pictures = Iterator[tuple[str, np.ndarray]]
 
 
@@ -179,6 +183,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("part", choices=parts)
     parser.add_argument("--work", type=Path, default=Path("runs/seastate"))
-    parser.add_argument("--steps", type=int, default=400, help="for each of the paper's networks")
+    parser.add_argument("--steps", type=int, default=300, help="for each of the paper's networks")
     arguments = parser.parse_args()
     parts[arguments.part](arguments.work, arguments.steps)

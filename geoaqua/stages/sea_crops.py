@@ -65,7 +65,8 @@ def sea_boxes(
 
 def _placed(sea: NDArray[np.bool_], width: int, height: int, least_sea: float) -> list[Box]:
     step = max(height // _CELLS, 1)
-    cells = sea[step // 2 :: step, step // 2 :: step]
+    cells = sea[step // 2 :: step, step // 2 :: step].copy()
+    cells[1:] &= cells[:-1].copy()  # a sliver of sky would look like foam
     columns = np.flatnonzero(cells.sum(axis=0) * step >= height * least_sea / 2)
     if not len(columns):
         return []

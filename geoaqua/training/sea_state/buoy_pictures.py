@@ -3,12 +3,12 @@
 from collections.abc import Collection
 from pathlib import Path
 
-from geoaqua.camera.horizon import find_horizon
-from geoaqua.camera.lens import Lens
-from geoaqua.camera.view import View
+import numpy as np
+
 from geoaqua.core.beaufort import fractional_force
 from geoaqua.models.card import ModelCard
 from geoaqua.stages.sea_crops import sea_crops
+from geoaqua.stages.threshold import horizon_rows
 from geoaqua.training.buoys import REGION_OF_STATION, Strip, read_strips
 from geoaqua.training.sea_state.pictures import Picture
 
@@ -33,13 +33,13 @@ def buoy_pictures(strips: list[Strip], card: ModelCard, scratch: Path) -> list[P
             strip.path,
             str(strip.force),
             group=REGION_OF_STATION.get(strip.station, strip.station),
+            occasion=strip.path.stem,
             force=float(fractional_force(strip.wind)),
             weight=1 / (VARIANCE + VARIANCE_PER_HOUR * strip.gap_hours),
         )
         for number, view in enumerate(strip.views()):
-            lens = Lens.centred((view.shape[1], view.shape[0]), view.shape[1])
-            if horizon := find_horizon(view, lens):
-                crops = sea_crops(view, View(lens, horizon.tilt, horizon.swing).sea_mask(), card)
+            if (horizon := horizon_rows(view)) is not None:
+                crops = sea_crops(view, np.arange(len(view))[:, None] > horizon, card)
                 if len(crops):
                     path = scratch / f"{strip.path.stem}_{number}.npy"
                     pictures.append(picture.with_crops(crops, path))

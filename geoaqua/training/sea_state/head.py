@@ -6,23 +6,27 @@ A few dozen seas are too few to move an encoder for the better, and a linear hea
 from collections.abc import Callable, Sequence
 
 import numpy as np
+import pandas as pd
 import torch
 from numpy.typing import NDArray
-from scipy.optimize import minimize
+from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GroupKFold
 
 from geoaqua.networks.classifiers import WaveTexture
+from geoaqua.training.sea_state.pictures import Picture
 from geoaqua.training.sea_state.samples import PictureSource, as_planes
 from geoaqua.training.sea_state.splits import independent_groups
 
 # Each picture is seen as it is, and augmented until there are this many views or copies.
-ENOUGH_VIEWS, MOST_COPIES = 8000, 4
+ENOUGH_VIEWS, MOST_COPIES = 4000, 4
 PENALTIES = (0.03, 0.1, 0.3, 1.0, 3.0, 10.0)  # for each unit of weight, on standardised textures
 MOST_FOLDS = 10
-# How far, in logits, the commonness of a force is expected to differ from a bell curve.
-BUMPINESS = 0.5
+# Answers are averaged over frames, which removes much of the scatter between frames of one sea.
+# Counted in full, that scatter would pull every answer towards the middle of the scale.
+SCATTER_WEIGHT = 0.5
+WIDTHS = (0.3, 10.0)  # of the probabilities' bell curve, in forces; nothing is ever certain
 _BATCH = 32
 
 Floats = NDArray[np.float64]
@@ -47,20 +51,26 @@ def solve_head(
     targets = np.where(np.isnan(targets), forces[labels], targets)
     weights = np.array([picture.weight for picture in pictures])
 
+    steady = _steadied(features, pictures)
+
     def solved(rows: NDArray[np.intp], penalties: Sequence[float]) -> Ridge:
         shares = np.tile(weights[rows], copies) / (copies * weights[rows].sum())
         wanted = np.tile(targets[rows, None], (copies, len(penalties)))
-        ridge = Ridge(np.array(penalties), solver="svd" if len(rows) < len(usual) else "cholesky")
-        return ridge.fit(np.concatenate(features[:, rows]), wanted, shares)
+        return Ridge(np.array(penalties)).fit(np.concatenate(steady[:, rows]), wanted, shares)
 
     groups = independent_groups(pictures)
-    unseen = np.empty((len(pictures), len(PENALTIES)))
+    unseen, errors = np.empty((len(pictures), len(PENALTIES))), np.zeros(len(PENALTIES))
     for rows, held in GroupKFold(min(len(set(groups)), MOST_FOLDS)).split(labels, groups=groups):
-        unseen[held] = solved(rows, PENALTIES).predict(features[0, held])
-    best = int(np.argmin(weights @ (unseen - targets[:, None]) ** 2))
+        ridge = solved(rows, PENALTIES)
+        unseen[held] = ridge.predict(features[0, held])
+        errors += weights[held] @ (ridge.predict(steady[0, held]) - targets[held, None]) ** 2
+    best = int(errors.argmin())
     ridge = solved(np.arange(len(pictures)), [PENALTIES[best]])
-    scores = unseen[:, best] - ridge.intercept_
-    slopes, offsets = _lines(scores, labels, forces, weights, len(set(groups)))
+    centre, width = (
+        ridge.intercept_.item(),
+        _likeliest_width(unseen[:, best], labels, forces, weights),
+    )
+    slopes, offsets = _bell(forces, centre, width)
     head = {
         "usual": usual,
         "score.weight": ridge.coef_.reshape(1, -1) / spread,
@@ -68,7 +78,7 @@ def solve_head(
         "lines.bias": offsets,
     }
     network.load_state_dict({key: torch.tensor(part) for key, part in head.items()}, strict=False)
-    return scores[:, None] * slopes + offsets
+    return (unseen[:, [best]] - centre) * slopes + offsets
 
 
 @torch.no_grad()
@@ -94,23 +104,23 @@ def _textures(
     return np.array(found, float).reshape(len(source.pictures), copies, -1).swapaxes(0, 1)
 
 
-def _lines(
-    scores: Floats, labels: NDArray[np.intp], forces: Floats, weights: Floats, groups: int
-) -> tuple[Floats, Floats]:
-    """The slope and the offset of each class's logit that make the labels likeliest."""
-    steps = forces - forces.mean()
+def _steadied(features: Floats, pictures: Sequence[Picture]) -> Floats:
+    """The features, moved part of the way to the mean of those that were labelled with them."""
+    occasions = [f"{picture.occasion or picture.group} {picture.label}" for picture in pictures]
+    means = pd.DataFrame(features.mean(axis=0)).groupby(occasions).transform("mean").to_numpy()
+    return means + np.sqrt(SCATTER_WEIGHT) * (features - means)
 
-    def lines(values: Floats) -> tuple[Floats, Floats]:
-        sharpness, lean, curvature, *bumps = values
-        return sharpness * steps, lean * steps - curvature * steps**2 + bumps
 
-    def loss(values: Floats) -> float:
-        slopes, offsets = lines(values)
-        logs = log_softmax(scores[:, None] * slopes + offsets, axis=1)
-        surprise = -np.average(logs[np.arange(len(labels)), labels], weights=weights)
-        # Pictures of one group repeat each other, so it is groups that count as evidence.
-        return float(surprise + np.sum(values[3:] ** 2) / (2 * BUMPINESS**2 * groups))
+def _bell(forces: Floats, centre: float, width: float) -> tuple[Floats, Floats]:
+    """Slopes and offsets in x whose softmax is a bell curve over the forces, at centre + x."""
+    return (forces - centre) / width**2, -((forces - centre) ** 2) / (2 * width**2)
 
-    # A rougher sea never means less wind, and nothing is ever certain.
-    bounds = [(0, 20), *[(None, None)] * (2 + len(forces))]
-    return lines(minimize(loss, np.r_[1, 0, 0.5, np.zeros(len(forces))], bounds=bounds).x)
+
+def _likeliest_width(
+    estimates: Floats, labels: NDArray[np.intp], forces: Floats, weights: Floats
+) -> float:
+    def surprise(width: float) -> float:
+        logs = log_softmax(-((forces - estimates[:, None]) ** 2) / (2 * width**2), axis=1)
+        return -weights @ logs[np.arange(len(labels)), labels]
+
+    return float(minimize_scalar(surprise, bounds=WIDTHS).x)

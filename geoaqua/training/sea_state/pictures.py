@@ -41,6 +41,8 @@ class Picture:
     label: str
     group: str
     """What its near-duplicates share: a video, a subfolder, a region."""
+    occasion: str = ""
+    """What shares one reading of the wind, where that is less than the group."""
     force: float = np.nan
     """The label as a continuous number, where that is known."""
     weight: float = 1.0
