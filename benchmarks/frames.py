@@ -1,14 +1,16 @@
 """Frames a second beside the decoder alone, and memory over a long video.
 
-usage: python benchmarks/frames.py speed|memory VIDEO
+usage: python benchmarks/frames.py speed|memory|stages VIDEO
 
-The model is a threshold on one band. The long video is VIDEO repeated, without encoding it again.
+`stages` times the shipped models; the others use a threshold on one band. The long video is VIDEO
+repeated, without encoding it again.
 """
 
 import sys
 import tempfile
 import time
 from pathlib import Path
+from statistics import median
 
 import av
 from process import measure
@@ -24,7 +26,7 @@ def threshold(level: float = 0.7):
         name="foam",
         bands=["red"],
         classes=["sea", "foam"],
-        stride=512,
+        feed="whole",
     )
 
 
@@ -76,6 +78,25 @@ def speed(video: Path, path: Path) -> None:
         print(f"{label:32} {rate:5.0f} frames/s {cost:5.1f} ms of CPU a frame", flush=True)
 
 
+def stages(video: Path, _: Path) -> None:
+    """What sea state adds to whitecaps, in five rounds of one after the other."""
+    jobs = {"whitecap": ["whitecap"], "both": ["whitecap", "seastate"]}
+    with tempfile.TemporaryDirectory() as folder:
+        geoaqua.process_frames(video, folder, end=1)  # exports the graphs
+    seconds = {name: [] for name in jobs}
+    for _ in range(5):
+        for name, models in jobs.items():
+            started = time.perf_counter()
+            process(video, models, **CAMERA)
+            seconds[name].append(time.perf_counter() - started)
+    with av.open(video) as container:
+        frames = container.streams.video[0].frames
+    for name, own in seconds.items():
+        print(f"{name:10}{frames / median(own):5.1f} frames/s")
+    added = sorted(both / alone - 1 for alone, both in zip(*seconds.values(), strict=True))
+    print(f"sea state adds {median(added):.1%} ({added[0]:.1%} to {added[-1]:.1%})")
+
+
 def memory(video: Path, path: Path) -> None:
     with av.open(video) as container:
         rate = container.streams.video[0].average_rate
@@ -91,4 +112,6 @@ if __name__ == "__main__":
         process(video, threshold(), **CAMERA)
     else:
         with tempfile.TemporaryDirectory() as folder:
-            {"speed": speed, "memory": memory}[job](video, Path(folder, "long.mp4"))
+            {"speed": speed, "memory": memory, "stages": stages}[job](
+                video, Path(folder, "long.mp4")
+            )

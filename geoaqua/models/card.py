@@ -74,8 +74,6 @@ class ModelCard(BaseModel):
     scale: Literal["beaufort"] | None = _rare(None)
     # Their width and height, in heights of the frame. By default the sea-state paper's.
     crop: tuple[PositiveFloat, PositiveFloat] | None = _rare(None)
-    # Coefficients for what is known of a tile besides its pixels.
-    evidence: dict[str, list[float]] = _rare({})
 
     training_data: str = ""
     scores: list[Score] = []

@@ -1,4 +1,4 @@
-"""What a sea-state model is shown of a frame, and how its answers become one."""
+"""What a sea-state model is shown of a frame."""
 
 import math
 from typing import NamedTuple
@@ -34,15 +34,6 @@ def sea_crops(
     crops = [cut(image, box, card.window) for box in boxes]
     shown = [crop for crop in crops if shows_waves(crop)]
     return np.array(shown, np.uint8).reshape(-1, card.window, card.window, 3)
-
-
-def combined(
-    logits: NDArray[np.floating], whitecap_pixel_fraction: float, card: ModelCard
-) -> NDArray[np.float64]:
-    """The probability of each class for a frame, from the logits of its crops."""
-    mean = logits.mean(axis=0, dtype=np.float64)
-    odds = np.exp(mean - mean.max())
-    return odds / odds.sum()
 
 
 def sea_boxes(

@@ -14,7 +14,7 @@ from geoaqua.engine.runner import Runner
 from geoaqua.models.card import ModelCard
 from geoaqua.stages.frames import FrameStage
 from geoaqua.stages.pixel import PixelStage
-from geoaqua.stages.sea_crops import combined, sea_crops
+from geoaqua.stages.sea_crops import sea_crops
 from geoaqua.stages.sighting import Sighting
 
 # Through glint or a wet lens, foam cannot be measured but the waves still show.
@@ -24,7 +24,7 @@ HIDES_THE_WAVES = ("dark", "fog", "no_sea")
 @dataclass(frozen=True)
 class TileStage:
     reader: FrameStage
-    # For sea state: the stage that tells where the sea is and how much of it is foam.
+    # For sea state: the stage that tells where the sea is.
     finder: FrameStage | None
 
     @classmethod
@@ -60,7 +60,7 @@ class TileStage:
             return None
         planes = crops.transpose(0, 3, 1, 2) / np.float32(255)
         logits = np.stack([tile_logits(runner, np.ascontiguousarray(one)) for one in planes])
-        return combined(logits, seen.whitecap_pixel_fraction, self.card)
+        return softmax(logits.mean(axis=0, dtype=np.float64))
 
     def _logits(self, image: np.ndarray) -> np.ndarray:
         runner, channels = self.reader.runner, self.reader.channels

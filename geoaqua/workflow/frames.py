@@ -6,10 +6,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import lru_cache
 from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 from dask.task_spec import DataNode, Task, TaskRef
@@ -21,7 +23,7 @@ from geoaqua.core.blocks import Layer, token
 from geoaqua.core.errors import InputError, redact
 from geoaqua.core.files import check_name, writing_to
 from geoaqua.core.graphs import INFERENCE
-from geoaqua.core.times import parse_seconds, parse_zone
+from geoaqua.core.times import NO_TIME, parse_seconds, parse_zone
 from geoaqua.products.destination import open_destination
 from geoaqua.products.features import check_min_area
 from geoaqua.products.frame_files import write_rows
@@ -260,12 +262,12 @@ class FrameJob:
     def _summaries(self, survey: FrameSurvey, start: pd.Timestamp) -> Summaries:
         given, wind = self.settings, None
         if given.wind:
-            anemometer = {
-                "unit": given.wind_unit,
-                "height": given.wind_height,
-                "near": start.to_datetime64(),
-            }
-            wind = read_wind(given.wind, **anemometer, track=self.rig.track, zone=self.rig.log_zone)
+            path = Path(given.wind).expanduser()
+            reading = given.wind_unit, given.wind_height, self.rig.track, self.rig.log_zone
+            try:
+                wind = _self_dated_wind(path, path.stat().st_mtime_ns, *reading)
+            except (InputError, OSError):
+                wind = _wind(path, *reading, near=start.to_datetime64())
         models = [
             f"{one.card.name} {one.runner.model.sha256 or ''}".strip() for one in survey.readers
         ]
@@ -293,6 +295,17 @@ class FrameJob:
             "seconds": round(time.perf_counter() - started, 2),
             "versions": versions("av", "pillow"),
         }
+
+
+def _wind(path: Path, *reading: Any, near: np.datetime64 = NO_TIME) -> pd.Series:
+    unit, height, track, zone = reading
+    return read_wind(path, unit=unit, height=height, track=track, zone=zone, near=near)
+
+
+@lru_cache(maxsize=1)
+def _self_dated_wind(path: Path, _changed: int, *reading: Any) -> pd.Series:
+    """A log that needs no date from the frames is read once for all the videos of a cruise."""
+    return _wind(path, *reading)
 
 
 def _survey_run(shared: tuple[FrameSurvey, Footage], run: slice) -> bytes:

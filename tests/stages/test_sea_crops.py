@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from geoaqua.models.model import Model
-from geoaqua.stages.sea_crops import MOST_CROPS, combined, sea_boxes, sea_crops
+from geoaqua.stages.sea_crops import MOST_CROPS, sea_boxes, sea_crops
 
 
 @pytest.fixture(scope="module")
@@ -49,10 +49,3 @@ def test_black_or_burnt_out_sea_gives_no_crop(card):
     crops = sea_crops(image, sea, card)
     assert len(crops) == 2
     assert (crops == 90).all()
-
-
-def test_crops_answers_meet_in_the_middle(card):
-    logits = -((np.arange(7) - np.array([[1.0], [5.0]])) ** 2)
-    probability = combined(logits, np.nan, card)
-    assert probability.sum() == pytest.approx(1)
-    assert probability.argmax() == 3
