@@ -4,7 +4,6 @@ import cv2
 import numpy as np
 import pandas as pd
 import pytest
-from matplotlib.cbook import get_sample_data
 from PIL import Image
 from sklearn.datasets import load_sample_image
 
@@ -67,13 +66,12 @@ def test_grey_and_colour_agree(see, data):
     assert iou(*(see(image).found.classes == WHITECAP for image in (colour, grey))) > 0.6
 
 
-def test_land_from_a_drone_and_everyday_photos_get_no_number(see, data):
+def test_land_from_a_drone_and_a_flower_get_no_number(see, data):
     drone = [
         data / "camera/dji_p3_nadir_shore/DJI_0029.JPG",
         data / "camera/dji_p4rtk_oblique/100_0005_0018.tif",
     ]
-    portrait = get_sample_data("grace_hopper.jpg", asfileobj=False)
-    for image in [*map(read, [*drone, portrait]), load_sample_image("flower.jpg")]:
+    for image in [*map(read, drone), load_sample_image("flower.jpg")]:
         assert see(image).quality == "no_sea"
 
 

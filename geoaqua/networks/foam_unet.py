@@ -17,6 +17,7 @@ CELL, CELLS_ACROSS = 8, 5
 OVERVIEW_CELLS = 12
 # The sun's path reaches this many cells of 16 x 16 pixels, down and across, around one with glint.
 SUN_PATH_CELLS = 9, 7
+BURNT_OUT = 0.88, 0.96  # of white: from not at all to surely
 
 
 def light_and_colour(rgb: Tensor) -> Tensor:
@@ -53,19 +54,27 @@ class Overview(nn.Module):
         return features + functional.interpolate(cells, features.shape[2:], mode="bilinear")
 
 
-def widen_glint(logits: Tensor, glint: int, least_share: float) -> Tensor:
+def widen_glint(logits: Tensor, rgb: Tensor, glint: int, least_share: float) -> Tensor:
     """Give the class `glint` all sea and foam near a cell that has over `least_share` of it.
 
     At the edge of the sun's path, single sparks cannot be told from foam. Leaving out the water
-    between them too keeps coverage unbiased. `logits` hold four planes a class, for 2 x 2 pixels.
+    between them too keeps coverage unbiased. Where nothing is burnt out, nothing is glint.
+    `logits` hold four planes a class, for 2 x 2 pixels.
     """
+
+    def enlarged(cells: Tensor) -> Tensor:
+        return functional.interpolate(cells, scale_factor=8.0, mode="bilinear").to(logits.dtype)
+
+    brightest = rgb.float().amax(1, keepdim=True).unflatten(2, (-1, 16)).amax(3)
+    brightest = functional.max_pool2d(brightest.unflatten(3, (-1, 16)).amax(4), 3, 1, 1)
+    burnt = ((brightest - BURNT_OUT[0]) / (BURNT_OUT[1] - BURNT_OUT[0])).clamp(0, 1)
     share = functional.avg_pool2d(logits[:, ::4, ::2, ::2].float().softmax(1)[:, glint, None], 4)
     reach = [cells // 2 for cells in SUN_PATH_CELLS]
-    near = functional.max_pool2d(share, SUN_PATH_CELLS, 1, reach).clamp(min=1e-4)
-    lead = functional.interpolate(4 * (near / least_share).log(), scale_factor=8.0, mode="bilinear")
+    near = functional.max_pool2d(share * burnt, SUN_PATH_CELLS, 1, reach).clamp(min=1e-4)
+    lead = enlarged(4 * (near / least_share).log()).clamp(max=0.5)
     planes = list(logits.split(4, dim=1))
-    water = torch.maximum(planes[0], planes[1]) + lead.clamp(max=4).to(logits.dtype)
-    planes[glint] = torch.maximum(planes[glint], water)
+    water = torch.maximum(planes[0], planes[1]) + lead
+    planes[glint] = torch.maximum(planes[glint] - enlarged(10 * (1 - burnt)), water)
     return torch.cat(planes, dim=1)
 
 
@@ -121,5 +130,5 @@ class FoamUnet(nn.Module):
             features = merge(functional.interpolate(narrow(features), scale_factor=2.0) + skip)
         logits = self.head(features)
         if self.glint is not None and not self.training:
-            logits = widen_glint(logits, self.glint, self.least_glint)
+            logits = widen_glint(logits, rgb, self.glint, self.least_glint)
         return functional.pixel_shuffle(logits, 2)

@@ -9,7 +9,7 @@ from geoaqua.models.card import ModelCard
 SAMPLED_PIXELS = 30_000
 LEAST_SEA = 0.05  # of the pixels that are not excluded
 # Among this much land or furniture, what the model takes for water is mostly shadow.
-LEAST_WATER_BY_OBSTACLES = 0.25
+LEAST_WATER_BY_OBSTACLES = 0.35
 # Grey levels. A camera set for foam shows the sea dark, so the sea's brighter part is judged.
 DARKEST_SEA, DARKEST_FRAME = 14, 30
 BURNT_OUT = 250
@@ -45,7 +45,7 @@ def judge(image: np.ndarray, classes: np.ndarray, card: ModelCard) -> str:
     edges = _quantiles(detail, EDGE_SHARE)[0]
     if water <= LEAST_SEA * counts[:NO_DATA].sum():  # thick fog passes for sky
         return "fog" if 0 < edges < FAINTEST_EDGES * grey.mean() else "no_sea"
-    if water < LEAST_WATER_BY_OBSTACLES * seen.get("obstacle", 0):
+    if sea + glint < LEAST_WATER_BY_OBSTACLES * seen.get("obstacle", 0):
         return "no_sea"
     if droplets > MOST_DROPLETS * water:
         return "wet_lens"

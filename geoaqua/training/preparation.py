@@ -72,8 +72,13 @@ def prepare_tiles(
             _spare_farms(tile.tile, start, card, [] if tile.image in complete else unlabelled)
         for each in [tile.tile for tile in placed] + tiles.validation if unmarked else ():
             mask = each.mask()
-            spared = np.isin(classify(start, each.image(), card), unmarked) & (mask == BACKGROUND)
-            each.write(np.where(spared, np.uint8(AS_BEFORE), mask))
+            seen = classify(start, each.image(), card)
+            spared = np.isin(seen, unmarked)
+            # Glint that covers labelled foam is the very mistake to be unlearnt.
+            glint = np.isin(seen, [e.value for e in card.classes if e.name == "glint"])
+            marked = (mask != BACKGROUND) & (mask < AS_BEFORE)
+            spared &= ~ndimage.binary_propagation(glint & marked, mask=glint)
+            each.write(np.where(spared & (mask == BACKGROUND), np.uint8(AS_BEFORE), mask))
     for label_set, part in zip(recipe.label_sets, tiles.training, strict=True):
         if not count_values(part)[:, :NO_DATA].any():
             raise InputError(
