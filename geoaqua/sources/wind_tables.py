@@ -29,19 +29,26 @@ _WIND = r"(wind(speed|spd|sp|velocity|vel|geschwindigkeit)?|wspd|wspeed|ws)"
 _APPARENT = r"(apparent|app|relative|rel)"
 _ANGLE = r"(angle|dir|direction)"
 _HEADINGS = {
-    "true": rf"{_MEAN}(true{_WIND}|{_WIND}true|windtruespeed|tws|u10n?){_AFTER}",
-    "apparent": rf"{_MEAN}({_APPARENT}{_WIND}|{_WIND}{_APPARENT}(speed)?|aws|rws){_AFTER}",
-    "wind": rf"{_MEAN}{_WIND}{_AFTER}|sknt",
-    "angle": rf"{_APPARENT}wind{_ANGLE}|wind{_ANGLE}{_APPARENT}|wind{_APPARENT}{_ANGLE}|awa|rwd",
+    "tws": rf"{_MEAN}(true{_WIND}|{_WIND}true|windtruespeed|tws|u10n?){_AFTER}",
+    "aws": rf"{_MEAN}({_APPARENT}{_WIND}|{_WIND}{_APPARENT}(speed)?|aws|rws){_AFTER}",
+    "wind_speed": rf"{_MEAN}{_WIND}{_AFTER}|sknt",
+    "awa": rf"{_APPARENT}wind{_ANGLE}|wind{_ANGLE}{_APPARENT}|wind{_APPARENT}{_ANGLE}|awa|rwd",
+    "v10": rf"v10n?{_AFTER}",
     "sog": rf"(sog|speedoverground|(ship|boat|vessel|gps)speed){_IN_UNIT}",
     "speed": rf"{_MEAN}speed{_AFTER}",
     "heading": r"(ship|true)?(heading|hdg|hdt)",
     "course": r"cog|course(overground)?",
     "unit": r"(wind)?(speed)?units?",
 }
-_SHIP_COLUMNS = {"angle", "heading", "course", "lat", "lon"}
-_FILL_VALUES = (999.0, 999.9, 9999.0, 9999.9)
+_SHIP_COLUMNS = {"awa", "heading", "course", "lat", "lon"}
+_FILL_VALUES = (99.9, 999.0, 999.9, 9999.0, 9999.9, -99.0, -99.9, -999.9)
 _STRONGEST = 98.0  # m/s; NDBC marks a missing wind with 99
+# Headings are matched without their brackets, but these words there change what a column is.
+_QUALIFIED = re.compile(
+    rf" ?[(\[][^()\[\]\n]*?\b(max\w*|(?<!\d[ -])min(imum)?|gusts?|peak|std|{_APPARENT})\b", re.I
+)
+_IN_DEGREES = re.compile(r"(?<=wind)(?= ?[(\[](deg|°|dir))", re.I)
+_NO_SPEED = re.compile(r"(?<![a-z])(bft|beaufort|force|deg(rees|t)?)(?![a-z])|°", re.I)
 _NDBC_HEADER = re.compile(r"(?m)^ *#?YY(?:YY)?([ ,;\t])+MM\1+DD\1+hh(\1+mm)?(?=\1.*\bWSPD\b)")
 
 
@@ -52,19 +59,20 @@ def read_wind_table(
     if _NDBC_HEADER.search(text[:20_000]):
         text, zone = _ndbc_as_table(text), None
     text = re.sub(r"(?<![\w-])---+(?![\w-])", "NA", text)  # as Davis stations mark a gap
+    text = _IN_DEGREES.sub("_direction", _QUALIFIED.sub(r"_\1\g<0>", text))
     table = read_table(path, TIME_HEADINGS | _HEADINGS | POSITION_HEADINGS, text)
     # On a ship, a bare "speed" is the ship's.
-    candidates = ["true", "apparent", "wind"] + ["speed"] * (not _SHIP_COLUMNS & {*table.headings})
+    candidates = ["tws", "aws", "wind_speed"] + ["speed"] * (not _SHIP_COLUMNS & {*table.headings})
     column = next((name for name in candidates if name in table), None)
     if column is None:
         table.missing("wind_speed")
     if not has_times(table):
         table.missing("time")
     words = re.findall("[a-z]+", table.headings[column].lower())
-    is_apparent = column == "apparent" or (
-        column != "true"
+    is_apparent = column == "aws" or (
+        column != "tws"
         and "true" not in words
-        and ("angle" in table or any(re.fullmatch(_APPARENT, word) for word in words))
+        and ("awa" in table or any(re.fullmatch(_APPARENT, word) for word in words))
     )
     values = {"apparent_wind" if is_apparent else "true_wind": _wind_speeds(table, column, unit)}
     if is_apparent:
@@ -82,7 +90,7 @@ def _ndbc_as_table(text: str) -> str:
 
 
 def _ship_readings(table: Table) -> dict[str, np.ndarray]:
-    names = {"angle": "wind_angle", "heading": "heading", "course": "course"}
+    names = {"awa": "wind_angle", "heading": "heading", "course": "course"}
     values = {names[name]: table.numbers(name, DEGREES) for name in names if name in table}
     # A ship's speed is often in another unit than its wind, so it counts only if it names its own.
     if "sog" in table and (unit := _unit_in(table.headings["sog"])):
@@ -93,10 +101,16 @@ def _ship_readings(table: Table) -> dict[str, np.ndarray]:
 
 
 def _wind_speeds(table: Table, column: str, given: str | None) -> np.ndarray:
-    numbers = table.numbers(column)
+    numbers, heading = table.numbers(column), table.headings[column].strip()
+    if _NO_SPEED.search(heading):
+        raise InputError(f"{table.path}: '{heading}' is not a speed. Give the measured wind speed.")
     unit = _unit_of(table, column, given)
-    is_fill = np.isin(numbers, _FILL_VALUES + (99.0, 99.9) * (unit == "m/s"))
+    is_fill = np.isin(numbers, _FILL_VALUES + (99.0,) * (unit == "m/s"))
     speeds = np.where(is_fill, np.nan, numbers) * _UNITS[unit][1]
+    if re.search(r"\b0[.,]1 ?[a-z]", heading):  # in tenths, as some weather services give it
+        speeds /= 10
+    if "v10" in table and heading.lower().startswith("u"):  # a weather model's east and north
+        speeds = np.hypot(speeds, table.numbers("v10") * _UNITS[unit][1])
     table.refuse(column, (speeds < 0) | (speeds > _STRONGEST), f"is not a wind speed in {unit}")
     return speeds
 

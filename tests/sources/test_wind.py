@@ -48,6 +48,8 @@ def test_the_heading_gives_unit_and_height(log, heading, expected):
     ("text", "options", "message"),
     [
         (table("wind_speed"), {}, "names no unit"),
+        (table("wind (Bft)"), {"unit": "m/s"}, "is not a speed"),
+        (table("wind_speed (gust) m/s"), {}, "wind_speed"),
         (table("U10"), {}, "names no unit"),
         (table("wind_speed"), {"unit": "furlongs"}, "is unknown"),
         (table("wind (kn)"), {"unit": "m/s"}, "is in kn, not m/s"),
@@ -63,6 +65,21 @@ def test_the_heading_gives_unit_and_height(log, heading, expected):
 def test_nothing_is_guessed(log, text, options, message):
     with pytest.raises(InputError, match=message):
         read_wind(log(text), **options)
+
+
+@pytest.mark.parametrize(
+    ("heading", "cells"),
+    [
+        ("Wind Speed (max) m/s,Wind Speed (avg) m/s", "12,5"),
+        ("wind (m/s gust),wind (10 min mean; m/s)", "12,5"),
+        ("wind (deg),speed (m/s)", "70,5"),
+        ("wind speed (m/s),wind direction (rel),sog (m/s)", "12,0,7"),
+        ("u10 (m/s),v10 (m/s)", "-3,4"),
+        ("wind (0.1 m/s)", "50"),
+    ],
+)
+def test_the_mean_speed_is_told_from_its_neighbours(log, heading, cells):
+    assert read_wind(log(table(heading, cells))).tolist() == pytest.approx([5, 5])
 
 
 def test_a_station_export_with_local_times(log):
