@@ -42,6 +42,8 @@ from geoaqua.training.trainee import make_card, new_network
 
 # A finer sea than this, in metres a pixel, is needed to see the waves of low forces at all.
 COARSEST_GSD = 0.5
+# For orthomosaics: about that of a buoy's view of the sea, 40 m away.
+GSD = 0.1
 MOST_VALIDATED = 2000
 MOST_CHECKS = 1000
 TEMPERATURES = (0.25, 20.0)
@@ -169,6 +171,7 @@ def _card(
         "bands": CHANNELS,
         "classes": classes,
         "scale": "beaufort" if is_scale else None,
+        "resolution": GSD if is_scale else None,
         "coarsest_gsd": COARSEST_GSD if is_scale else None,
         "training_data": f"The pictures in {folder and folder.name}.",
         "limits": [f"It has seen forces {some(classes, 13)}, and gives no other."] * is_scale,
