@@ -16,7 +16,7 @@ from distributed import Client, Future, KilledWorker
 from distributed.client import ClosedClientError
 
 from geoaqua.core.blocks import Layer
-from geoaqua.core.errors import ClusterError, InputError, root_cause
+from geoaqua.core.errors import ClusterError, InputError
 from geoaqua.core.graphs import INFERENCE, MODEL, first_needs, is_named
 from geoaqua.core.pace import Pace
 
@@ -151,7 +151,7 @@ def stream_on_cluster(
                     position = finished.get(timeout=_POLL_SECONDS)
                 except queue.Empty:
                     if client.status != "running":
-                        raise CancelledError("the connection closed") from None
+                        raise CancelledError from None
                     continue
                 consume(position, running.pop(position).result())
                 finish()
@@ -171,9 +171,9 @@ def stream_on_cluster(
             "one block ended every worker that took it. Give the workers more memory, and run "
             "this again to resume."
         ) from None
-    except (CancelledError, ClosedClientError) as error:
+    except (CancelledError, ClosedClientError):
         raise ClusterError(
-            f"the cluster dropped the work ({root_cause(error)}). Run this again to resume."
+            "the scheduler is gone, or has dropped the work. Run this again to resume."
         ) from None
     finally:  # A traceback would keep the futures, and so the work, alive.
         running.clear()

@@ -50,6 +50,10 @@ def cluster_for(
         workers = "auto"
     with ExitStack() as closing:
         if settings.scheduler:
+            if is_command:  # Dask would add its traceback to our line about a lost scheduler.
+                from distributed.utils import silence_logging_cmgr
+
+                closing.enter_context(silence_logging_cmgr(logging.CRITICAL))
             client = closing.enter_context(_join(settings.scheduler))
         elif specs := worker_specs(workers, device):
             client = _start(specs, closing)
