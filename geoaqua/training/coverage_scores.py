@@ -30,7 +30,7 @@ class Count(NamedTuple):
         area: NDArray[np.float64] | None = None,
     ) -> "Count":
         parts = sea, labelled, predicted, labelled & predicted
-        return cls(*(np.count_nonzero(p) if area is None else area[p].sum() for p in parts))
+        return cls(*(float(p.sum() if area is None else area[p].sum()) for p in parts))
 
 
 @dataclass(frozen=True)

@@ -31,8 +31,8 @@ class _Drawing:
         self.sheet = np.zeros((size, size, 4), np.uint8)
 
     def line(self, start: np.ndarray, end: np.ndarray, width: float, colour: np.ndarray) -> None:
-        ends = np.rint([start, end]).astype(int).tolist()
-        cv2.line(self.sheet, *ends, (*colour, 255), max(1, round(width)), cv2.LINE_AA)
+        first, last = np.rint([start, end]).astype(int).tolist()
+        cv2.line(self.sheet, first, last, (*colour, 255), max(1, round(width)), cv2.LINE_AA)
 
     def tube(self, start: np.ndarray, end: np.ndarray, width: float, colour: np.ndarray) -> None:
         shade = self.rng.uniform(0.4, 1) if width > 2.5 else 1
@@ -88,7 +88,9 @@ class _Drawing:
     def box(self, centre: np.ndarray, reach: float, colour: np.ndarray) -> None:
         sides = reach * np.exp(self.rng.normal(0, 0.6, 2))
         shear = np.eye(2) + self.rng.normal(0, 0.1, (2, 2))
-        self.polygon(centre + [[-1, -1], [1, -1], [1, 1], [-1, 1]] * sides @ shear, colour)
+        self.polygon(
+            centre + np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]) * sides @ shear, colour
+        )
 
     def text(self, lines: int = 1) -> None:
         rng, scale = self.rng, spread(self.rng, 0.3, 1.2)
@@ -100,7 +102,8 @@ class _Drawing:
             cv2.putText(self.sheet, words, place, cv2.FONT_HERSHEY_SIMPLEX, scale, colour)
 
     def lay_on(self, image: np.ndarray, mask: np.ndarray, light: float) -> None:
-        rng, sheet = self.rng, self.sheet.astype(np.float32) / 255
+        rng = self.rng
+        sheet: np.ndarray = self.sheet.astype(np.float32) / 255
         if chance(rng, 0.5):
             sheet = cv2.GaussianBlur(sheet, (0, 0), spread(rng, 0.5, 1.5))
         stains = field(rng, self.size, spread(rng, 4, 80), octaves=3) * spread(rng, 0.02, 0.2)
