@@ -109,7 +109,8 @@ def test_a_command(line, run, provide, request):
 @pytest.mark.parametrize(("page", "code"), list(blocks("python")), ids=lambda text: text[:20])
 def test_python(page, code, provide, monkeypatch):
     names = re.findall(r'"([^"]+)"', re.sub(r"#.*", "", code))
-    provide(name for name in names if f'output="{name}"' not in code)
+    outputs = re.findall(r'output="([^"]+)"', code) + ["out"] * ("geoaqua.process_" in code)
+    provide(name for name in names if name not in outputs)
     monkeypatch.setattr(geoaqua, "train", partial(geoaqua.train, steps=2))
     # The names that the pages leave to the reader.
     known = {"geoaqua": geoaqua, "module": torch.nn.Conv2d(2, 2, 1), "z": 0}

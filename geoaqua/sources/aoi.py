@@ -169,8 +169,10 @@ def read_layer(given: str, role: str, **options: Any) -> Any:
     except (DataSourceError, DataLayerError, ValueError) as error:
         cause = root_cause(error).partition(";")[0]
         raise InputError(f"{path}: not a vector file that GDAL reads ({cause}).") from error
+    if not names:
+        raise InputError(f"{path}: holds no shapes. Give a file of polygons.")
     raise InputError(
-        f"{path}: cannot tell which layer is meant ({', '.join(names) or 'none has shapes'}). "
+        f"{path}: cannot tell which layer is meant ({', '.join(names)}). "
         f'Give "{path.name}|layername=NAME".'
     )
 

@@ -182,7 +182,9 @@ def test_untidy_zones(bay):
 def test_the_name_field_is_the_one_that_tells_zones_apart(bay):
     zones = zones_of(HALVES, "NAME_2").assign(GID=["c.1", "c.2"], NAME_1="Fujian")
     assert geoaqua.zone_statistics(bay, zones).table["zone"][0] == "west"
-    numbered = zones_of(zip((4, 5), HALVES.values(), strict=True), "lease").assign(country="CN")
+    numbered = zones_of(zip((4, 5), HALVES.values(), strict=True), "lease").assign(
+        status=["on", "off"]
+    )
     assert geoaqua.zone_statistics(bay, numbered).table["zone"][0] == "4"
 
 

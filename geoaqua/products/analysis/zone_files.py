@@ -16,7 +16,7 @@ from geoaqua.products.ground import polygon_parts, unions
 from geoaqua.sources.aoi import read_layer
 
 MAX_ZONES = 200_000
-_NAME_FIELD = re.compile(r"nam|nom|zone|district|licen[cs]e|label|title|名", re.IGNORECASE)
+_NAME_FIELD = re.compile(r"nam|nom|zone|district|licen[cs]e|lease|label|title|名", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -85,8 +85,8 @@ def _chosen_field(frame: Any, wanted: str | None, label: str) -> str | None:
         count = len(set(map(_text, frame[field])) - {""})
         is_text = frame[field].dtype.kind == "O"
         is_likely = bool(_NAME_FIELD.search(str(field)))
-        is_name = field == by_name.get("name")
-        return min(count, 2), is_name, is_likely and is_text, is_text, is_likely, count
+        is_name, is_unique = field == by_name.get("name"), count == len(frame)
+        return min(count, 2), is_name, is_likely, is_unique, is_text, count
 
     usable = [field for field in fields if frame[field].dtype.kind in "Oiu"]
     return max(usable, key=merit, default=None)

@@ -73,9 +73,17 @@ class ModelSection:
         """Each class's share of the sea, where every scene tells."""
         found = {}
         for name, total in self.totals.items():
-            own = [one.totals[name] for one in self.scenes.values() if name in one.totals]
-            if len(own) == len(self.scenes) and all(one.fraction for one in own):
-                found[name] = total.area_m2 / sum(one.area_m2 / (one.fraction or 1) for one in own)
+            own = [(scene, scene.totals.get(name)) for scene in self.scenes.values()]
+            # A scene with none of the class does not tell its sea's area; all of it counts.
+            seas = [
+                one.area_m2 / one.fraction
+                if one.fraction
+                else scene.area_m2 * (1 - (scene.unseen or 0))
+                for scene, one in own
+                if one and one.fraction is not None
+            ]
+            if len(seas) == len(own) and sum(seas):
+                found[name] = total.area_m2 / sum(seas)
         return found
 
     @property
