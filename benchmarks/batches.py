@@ -35,7 +35,8 @@ WORK = Path(__file__).parent / "work"
 
 
 def model_folder(name: str) -> str:
-    if name == "paper" and not (WORK / name).exists():
+    folder = WORK / "untrained_improved_unet"
+    if name == "paper" and not folder.exists():
         import torch
 
         from geoaqua.networks.registry import build_network
@@ -46,8 +47,8 @@ def model_folder(name: str) -> str:
         network = build_network(
             card.architecture, {}, bands=4, classes=3, normalization=card.normalization
         )
-        geoaqua.Model.from_network(network, card).save(WORK / name)
-    return str(WORK / name) if name == "paper" else name
+        geoaqua.Model.from_network(network, card).save(folder)
+    return str(folder) if name == "paper" else name
 
 
 def bays() -> list[Path]:

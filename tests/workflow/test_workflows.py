@@ -99,6 +99,7 @@ def test_the_sansha_workflow_runs_against_a_stand_in_for_earth_search(
         done = run("run", file, "-o", out)
     finally:
         server.shutdown()
+        server.server_close()
     assert "reads S2_2021-01-20, S2_2021-03-05" in plan
     assert (done.status, done.errors) == (0, "")
     assert {"sansha_2018.gpkg", "sansha_2021.gpkg", "change.csv"} < {p.name for p in out.iterdir()}
