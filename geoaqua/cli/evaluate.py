@@ -53,7 +53,7 @@ def evaluate(
 ) -> None:
     """Score a model's maps against labels, or its sea states against a folder per force."""
     if not labels:
-        return score_class_folders(
+        score_class_folders(
             images or [],
             model,
             cropped=cropped,
@@ -62,6 +62,7 @@ def evaluate(
             overwrite=overwrite,
             as_json=as_json,
         )
+        return
     from geoaqua.stages.pixel import DEFAULT_MODEL
     from geoaqua.training.evaluation import evaluate
     from geoaqua.training.metrics import plain
