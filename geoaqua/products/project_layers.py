@@ -126,8 +126,8 @@ class _Layout:
             return None, None
         crs = max(self._places, key=lambda crs: (crs is not None, len(self._places[crs])))
         boxes = [_around(np.array(self._places[crs]))]
-        for own, places in self._places.items():
-            if own != crs and own and crs and own.geodetic_crs and crs.geodetic_crs:
+        for own, places in self._places.items():  # One CRS may be here in several spellings.
+            if own and crs and own.geodetic_crs and crs.geodetic_crs:
                 boxes.append(transformer(own, crs).transform_bounds(*_around(np.array(places))))
         is_near = (np.abs(np.subtract(boxes, boxes[0])) < _FURTHEST).all(axis=1)
         west, south, east, north = _around(np.array(boxes)[is_near])

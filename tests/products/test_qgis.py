@@ -107,13 +107,18 @@ def test_the_time_slider_shows_one_frame_at_a_time(tmp_path):
     geoaqua.process_frames(
         video, tmp_path / "out", foam_model(), geoaqua.Camera(**PLACED), **settings
     )
+    beside = {"crs": PLACED["crs"], "transform": Affine(10, 0, 499_900, 0, -10, 5_000_020)}
+    write_run(tmp_path / "out", painted((4, 4)), **beside)
     geoaqua.hand_over(tmp_path / "out")
 
     found, picture = open_in_qgis(moved(tmp_path / "out"))
+    assert found["view"][0] < 499_900 and found["view"][2] > 500_040
     assert found["slider"] == ["2024-05-01T12:00:00Z", "2024-05-01T12:00:04Z", 2]
     assert all(valid and crs == "EPSG:32631" for valid, crs, _, _ in found["layers"].values())
     assert found["layers"]["Frames/mast/foam"][2:] == ["categorizedSymbol", ["whitecap"]]
-    assert set(found["layers"]) - set(found["timed"]) == {"Frames/mast/whole track"}
+    assert {one for one in found["layers"] if "mast" in one} - set(found["timed"]) == {
+        "Frames/mast/whole track"
+    }
     first, second = (colour_at(found, picture, 500_020, 5_000_000 + north) for north in (-4, 4))
     assert first[0] > 200 > first[1] and second.max() < 60
     assert found["messages"] == []
