@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
+from matplotlib.cbook import get_sample_data
 from sklearn.datasets import load_sample_image
 
 from geoaqua.stages.frames import FrameStage
@@ -71,7 +72,8 @@ def test_land_from_a_drone_and_a_flower_get_no_number(see, data):
         data / "camera/dji_p3_nadir_shore/DJI_0029.JPG",
         data / "camera/dji_p4rtk_oblique/100_0005_0018.tif",
     ]
-    for image in [*map(read, drone), load_sample_image("flower.jpg")]:
+    portrait = get_sample_data("grace_hopper.jpg", asfileobj=False)
+    for image in [*map(read, [*drone, portrait]), load_sample_image("flower.jpg")]:
         assert see(image).quality == "no_sea"
 
 

@@ -8,7 +8,7 @@ from geoaqua.models.card import ModelCard
 
 SAMPLED_PIXELS = 30_000
 LEAST_SEA = 0.05  # of the pixels that are not excluded
-# Among this much land or furniture, what the model takes for water is mostly shadow.
+# Among land or furniture the model takes scattered shadows for water; the sea is one wide piece.
 LEAST_WATER_BY_OBSTACLES = 0.35
 # Grey levels. A camera set for foam shows the sea dark, so the sea's brighter part is judged.
 DARKEST_SEA, DARKEST_FRAME = 14, 30
@@ -45,7 +45,7 @@ def judge(image: np.ndarray, classes: np.ndarray, card: ModelCard) -> str:
     edges = _quantiles(detail, EDGE_SHARE)[0]
     if water <= LEAST_SEA * counts[:NO_DATA].sum():  # thick fog passes for sky
         return "fog" if 0 < edges < FAINTEST_EDGES * grey.mean() else "no_sea"
-    if sea + glint < LEAST_WATER_BY_OBSTACLES * seen.get("obstacle", 0):
+    if _widest_water(classes, card) < LEAST_WATER_BY_OBSTACLES * seen.get("obstacle", 0):
         return "no_sea"
     if droplets > MOST_DROPLETS * water:
         return "wet_lens"
@@ -69,6 +69,13 @@ def judge(image: np.ndarray, classes: np.ndarray, card: ModelCard) -> str:
     if _quantiles(fine, EDGE_SHARE)[0] < LEAST_SHARPNESS * _quantiles(coarse, EDGE_SHARE)[0]:
         return "wet_lens"
     return "ok"
+
+
+def _widest_water(classes: np.ndarray, card: ModelCard) -> int:
+    """The pixels of its largest connected piece."""
+    values = [e.value for e in card.classes if e in card.mapped_classes or e.name == "glint"]
+    pieces = cv2.connectedComponentsWithStats(np.isin(classes, values).view(np.uint8))[2]
+    return int(pieces[1:, cv2.CC_STAT_AREA].max(initial=0))
 
 
 def _quantiles(grey: np.ndarray, *shares: float) -> list[int]:
