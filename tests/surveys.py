@@ -30,6 +30,7 @@ def write_run(folder, classes, acquired="2021-02-10", name="bay", *, sha="1" * 6
     """A run with imagery in which farms are darker than the water."""
     place = {key: options.pop(key) for key in ("crs", "transform") if key in options}
     attrs = {"name": name, "acquired": acquired, "model_sha256": sha}
+    attrs |= options.pop("source", {"cloud_from": "scl"})
     confidence = options.pop("confidence", np.full(classes.shape, 0.9))
     probability = np.stack([np.where(classes == value, confidence, 0.05) for value in range(3)])
     result = result_of(classes, attrs=attrs, probability=probability, **place)

@@ -96,6 +96,12 @@ class Holding:
     def acquired(self) -> str | None:
         return str(self.record["input"].get("acquired") or "") or None
 
+    @property
+    def has_cloud_mask(self) -> bool:
+        """Whether the scene, or every image of a composite, had cloud flags that were used."""
+        source = self.record["input"]
+        return all(image.get("cloud_from") for image in source.get("items") or [source])
+
     @cached_property
     def grid(self) -> Grid:
         stored = self.record["grid"]

@@ -49,6 +49,8 @@ def change(
     check_drift(drift)
     old, new = _on_one_ground(Inventory.of(before, model), Inventory.of(after, model))
     notes = check_comparable(old, new, any_model=any_model, any_season=any_season)
+    if not all(scene.has_cloud_mask for scene in old.scenes + new.scenes):
+        notes.append("Not every scene came with a cloud mask. Cloud there can pass for change.")
     read = None if zones is None else Zones.of(zones, field, encoding)
     zoning = Zoning(read, new) if read else None
     farms = compare(old, new, drift)

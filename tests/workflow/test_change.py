@@ -235,6 +235,13 @@ def test_runs_that_would_mislead_are_refused_unless_allowed(tmp_path, later, mes
         assert note in (tmp_path / "out/report.html").read_text("utf-8")
 
 
+def test_a_run_without_a_cloud_mask_is_noted_and_a_masked_composite_is_not(tmp_path):
+    before = write_run(tmp_path / "a", BEFORE, source={"items": '[{"cloud_from": "scl"}]'})
+    assert geoaqua.change(before, write_run(tmp_path / "b", AFTER)).notes == []
+    (note,) = geoaqua.change(before, write_run(tmp_path / "c", AFTER, source={})).notes
+    assert "cloud mask" in note
+
+
 def test_a_season_reaches_across_new_year(tmp_path):
     write_run(tmp_path / "a", BEFORE, "2020-12-20")
     write_run(tmp_path / "b", BEFORE, "2023-12-15/2024-02-10")

@@ -14,6 +14,7 @@ from affine import Affine
 import geoaqua
 from geoaqua.products.merged import write_merged
 from tests.builders import UTM, Counting, function_model, patchy_numbers, scene_of
+from tests.products_on_disk import WATER, filled, write_tile
 from tests.surveys import CAGE, RAFT, painted, write_run
 
 BAY = painted((40, 40), (RAFT, 5, 5, 10, 10), (CAGE, 25, 25, 5, 10))
@@ -138,6 +139,16 @@ def test_the_preview_shows_the_scene_in_its_place_at_every_level(tmp_path, block
             shown = raster.read(masked=True).astype(float).filled(np.nan)
         middles = slice(None), *[slice(128 // factor, -1, 256 // factor)] * 2
         np.testing.assert_allclose(shown[middles], tones[:, 128::256, 128::256], atol=8)
+
+
+def test_a_composite_of_stac_items_keeps_its_imagery(run, pixel_model, tmp_path):
+    for day in (1, 9):
+        time, flags = f"2021-02-0{day}T02:40:00Z", np.full((32, 32), WATER)
+        write_tile(tmp_path / f"in/day{day}", filled(1000), flags, time=time)
+    done = run("predict", tmp_path / "in", "--composite", "-m", pixel_model, "-o", tmp_path / "out")
+    assert done.status == 0 and "without a cloud mask" not in page_of(tmp_path / "out")
+    with rasterio.open(tmp_path / "out" / sources_in(tmp_path / "out")[-1]) as preview:
+        np.testing.assert_allclose(preview.read()[:, :48, :48], 153, atol=1)
 
 
 def test_a_cut_result_has_a_cut_preview(tmp_path):

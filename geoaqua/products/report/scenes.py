@@ -57,7 +57,7 @@ class ModelSection:
         return [
             scene
             for scene, digest in self.scenes.items()
-            if not digest.cloud and not scene.record["input"].get("cloud_from")
+            if not digest.cloud and not scene.has_cloud_mask
         ]
 
     @property
@@ -82,7 +82,7 @@ class ModelSection:
                 for scene, one in own
                 if one and one.fraction is not None
             ]
-            if len(seas) == len(own) and sum(seas):
+            if len(seas) == len(own) and sum(seas) > 0:
                 found[name] = total.area_m2 / sum(seas)
         return found
 
