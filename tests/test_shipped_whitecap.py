@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 import pandas as pd
 import pytest
-from PIL import Image
 from matplotlib.cbook import get_sample_data
+from PIL import Image
 from sklearn.datasets import load_sample_image
 
 from geoaqua.stages.frames import FrameStage

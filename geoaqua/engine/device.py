@@ -6,8 +6,6 @@ import sys
 from contextlib import suppress
 from functools import cache
 
-from dask.system import CPU_COUNT
-
 from geoaqua.core.errors import InputError
 
 
@@ -30,6 +28,8 @@ def resolve_device(typed: str) -> str:
 
 def core_count() -> int:
     """The cores that this process should use: all, or in a Dask worker's task, its share."""
+    from dask.system import CPU_COUNT  # Training uses this module, and needs no Dask.
+
     if distributed := sys.modules.get("distributed"):
         with suppress(ValueError):
             return min(int(distributed.get_worker().state.nthreads), CPU_COUNT)

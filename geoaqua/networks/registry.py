@@ -59,6 +59,8 @@ def _bare_network(
 
             return build_classifier(name, pretrained, **arguments)
         return _encoder_network(name, arguments, pretrained)
+    except InputError:
+        raise
     except (KeyError, RuntimeError, TypeError, ValueError) as error:
         cause = str(error).partition("\n")[0][:200]
         raise InputError(

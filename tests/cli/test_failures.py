@@ -114,7 +114,13 @@ def test_killed_halfway_leaves_no_result_and_resumes(run, pixel_model, tmp_path,
     numbers[:3] = numbers[:3] // 3 * 3 + np.arange(1, 4, dtype=np.uint16)[:, None, None]  # no ties
     path, out = write_raster(tmp_path / "bay.tif", numbers), tmp_path / "out"
     arguments = ["predict", path, "-o", out, "-m", pixel_model, "--stride", 64]
-    with subprocess.Popen(command(*arguments), stderr=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(
+        command(*arguments),
+        stderr=subprocess.PIPE,
+        text=True,
+        # A test run in the background would hand on its deafness to Ctrl-C.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
         while process.poll() is None and not list(out.glob(".*/*/1.npz")):
             time.sleep(0.005)
         process.send_signal(stop)

@@ -75,7 +75,7 @@ def test_without_normalization_a_bare_smp_state_dict_loads():
 @pytest.mark.parametrize(
     ("architecture", "options", "normalization", "message"),
     [
-        ("u-net", {}, "none", "'u-net' is unknown: use one of compact_unet, improved_unet, unet"),
+        ("u-net", {}, "none", "'u-net' is unknown: use one of compact_unet, .*improved_unet, unet"),
         ("compact_unet", {}, "zscore", "'zscore' is unknown: use one of none, local_contrast"),
         ("compact_unet", {"width": 8}, "none", "unexpected keyword argument 'width'"),
         ("improved_unet", {"encoder_name": "tu-nonesuch"}, "none", "nonesuch"),

@@ -32,9 +32,7 @@ from tests.footage import (
     write_camera,
     write_video,
 )
-from tests.products import test_qgis
-
-open_in_qgis, QGIS_PYTHON = test_qgis.open_in_qgis, test_qgis.QGIS_PYTHON
+from tests.viewers import QGIS_PYTHON, open_in_qgis
 
 
 @pytest.fixture
@@ -107,9 +105,13 @@ def test_without_geometry_there_are_pixel_results_and_nothing_else(disc, tmp_pat
     bright = cv2.imread(str(next(disc.iterdir())))[..., 0] > 200
     assert (row.whitecap_pixel_fraction, row.whitecap_count) == pytest.approx((bright.mean(), 1))
     assert np.isnan([row.whitecap_fraction, row.whitecap_area_m2, row.lon, row.sea_area_m2]).all()
-    assert [
-        file.name for file in written.files
-    ] == "sea.csv sea_means.csv sea.nc sea_sheet.jpg sea.json".split()
+    assert [file.name for file in written.files] == [
+        "sea.csv",
+        "sea_means.csv",
+        "sea.nc",
+        "sea_sheet.jpg",
+        "sea.json",
+    ]
     with pytest.raises(InputError, match="--rectify needs"):
         geoaqua.process_frames(disc, tmp_path / "other", None, rectify=True)
 
@@ -228,7 +230,7 @@ def test_a_dataset_of_frames_gets_lazy_classes_along_time(photos):
     )
 
 
-def test_qgis_styles_the_layers_and_filters_them_by_time(disc, tmp_path, open_in_qgis):
+def test_qgis_styles_the_layers_and_filters_them_by_time(disc, tmp_path):
     geoaqua.process_frames(disc, tmp_path, foam_model(), Camera(**PLACED))
     layers = [f"{tmp_path}/sea.gpkg|layername={name}" for name in ("track", "foam", "footprints")]
     report, _ = open_in_qgis(*layers)

@@ -227,13 +227,13 @@ def test_an_outage_loses_no_finished_block(server, tmp_path):
     scene = geoaqua.composite(aoi="116,25,118,27", dates="2021", catalog=server.url)
 
     def go_down(done, total):
-        server.faults = {PIXEL_DATA: [503] * 999}
+        server.faults = {PIXEL_DATA: [503] * 999} if done else {}
 
     with dask.config.set(num_workers=1), pytest.raises(geoaqua.InputError, match="still failing"):
         geoaqua.write_scene(scene, tmp_path / "a.tif", progress=go_down)
-    server.faults, totals = {}, set()
-    geoaqua.write_scene(scene, tmp_path / "a.tif", progress=lambda _, total: totals.add(total))
-    assert totals == {2}
+    server.faults, steps = {}, []
+    geoaqua.write_scene(scene, tmp_path / "a.tif", progress=lambda *step: steps.append(step))
+    assert steps == [(1, 3), (2, 3), (3, 3)]
     np.testing.assert_allclose(
         geoaqua.open_scene(tmp_path / "a.tif")["red"], numbers[0] / 1e4, 1e-6
     )
