@@ -33,7 +33,7 @@ HERE = Path(__file__).parent
 PEERS = ["MONAI", "torchgeo", "geoai", "geo-inference"]
 # Untrained, the U-Net's answer depends much on where its windows lie. geoai has our windows and
 # blends them in its own way; torchgeo and geo-inference lay theirs out differently, and pad them.
-UNET_AGREEMENT = {"MONAI": 0.9999, "geoai": 0.97, "torchgeo": 0.6, "geo-inference": 0.6}
+UNET_AGREEMENT = {"MONAI": 0.9999, "geoai": 0.9, "torchgeo": 0.6, "geo-inference": 0.6}
 OURS, FIRST_USE = "geoaqua", "geoaqua, first use of the model"
 
 

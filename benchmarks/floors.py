@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-import numpy as np
 import pyogrio
 import rasterio
 import rasterio.shutil
@@ -21,11 +20,13 @@ def decoding(path: Path) -> float:
 
 
 def arithmetic(network: torch.nn.Module, windows: int) -> float:
-    """Its convolutions, as written, at the rate of a large float32 matrix product."""
+    """Its convolutions, as written, at the rate of one wide float32 convolution."""
     with FlopCounterMode(display=False) as counter, torch.no_grad():
         network(torch.ones(1, 4, 512, 512))
-    square = np.ones((3000, 3000), np.float32)
-    rate = 2 * 3000**3 / min(_seconds(lambda: square @ square) for _ in range(3))
+    features = torch.ones(8, 256, 64, 64).to(memory_format=torch.channels_last)
+    kernel = torch.ones(256, 256, 3, 3).to(memory_format=torch.channels_last)
+    best = min(_seconds(lambda: torch.conv2d(features, kernel, padding=1)) for _ in range(10))
+    rate = 2 * kernel.numel() * 8 * 64 * 64 / best
     return windows * counter.get_total_flops() / rate
 
 

@@ -25,6 +25,7 @@ GPU, CPU = "GPU", "CPU"
 TASKS_PER_GPU = 4  # so that one task's copies and decoding overlap another's arithmetic
 _ANY_SHARE = 2**-10
 _KEPT_MODELS = 8
+_LARGE_GRAPH = "distributed.admin.large-graph-warning-threshold"
 _POLL_SECONDS = 0.2
 _CENSUS_SECONDS = 2
 
@@ -66,7 +67,9 @@ class Cluster:
             for key in [key for key in tasks if is_named(key, MODEL)]:
                 model, kept = tasks.pop(key), self._models.pop(key, None)
                 if kept is None or kept.cancelled():
-                    kept = client.get({key: model}, key, sync=False)
+                    # Dask would warn of a large graph, which this is on purpose and only once.
+                    with dask.config.set({_LARGE_GRAPH: "1TB"}):
+                        kept = client.get({key: model}, key, sync=False)
                 self._models[key] = kept
             for key in list(self._models)[:-_KEPT_MODELS]:
                 del self._models[key]

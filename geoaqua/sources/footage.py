@@ -29,7 +29,7 @@ PathLike = str | os.PathLike[str]
 _PHOTO_PIXELS_PER_RUN = 20_000_000
 # A run of video starts at a keyframe, and is long enough to repay opening the file.
 _LEAST_RUN_FRAMES = 48
-_MOST_RUN_FRAMES = 2000
+MOST_RUN_FRAMES = 2000
 
 
 def frame_files(inputs: PathLike | Sequence[PathLike]) -> list[Path]:
@@ -123,7 +123,7 @@ class Footage:
         rows = pd.util.hash_pandas_object(self.frames.drop(columns="lens").assign(**places)).sum()
         return token(files, int(rows), list(dict.fromkeys(self.frames["lens"])), self.crs)
 
-    def runs(self, most: int = _MOST_RUN_FRAMES) -> list[slice]:
+    def runs(self, most: int = MOST_RUN_FRAMES) -> list[slice]:
         """Stretches of `frames` that decode independently, with `most` frames or fewer."""
         starts = []
         is_video = self.frames["path"].map(lambda path: isinstance(self.clips[path], Video))

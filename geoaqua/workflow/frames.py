@@ -35,7 +35,14 @@ from geoaqua.products.rectified import MapMaker
 from geoaqua.products.resuming import Progress, save_blocks
 from geoaqua.products.saved_blocks import SavedBlocks, pack_tables
 from geoaqua.products.writer import WRITE_FAILURES, parse_formats
-from geoaqua.sources.footage import Footage, PathLike, frame_files, recording_label, recordings
+from geoaqua.sources.footage import (
+    MOST_RUN_FRAMES,
+    Footage,
+    PathLike,
+    frame_files,
+    recording_label,
+    recordings,
+)
 from geoaqua.sources.live import LiveStream, is_live, live_footage, live_name
 from geoaqua.sources.timing import Timing
 from geoaqua.sources.wind import read_wind
@@ -57,6 +64,8 @@ from geoaqua.workflow.names import Named
 _LIVE_FRAMES_PER_SAVE = 100
 # A run's pictures and maps come back from its worker in one piece.
 _MOST_MAPPED_FRAMES, _MOST_PICTURED_FRAMES = 24, 250
+# A run keeps one core busy. A network costs far more than decoding again from a keyframe.
+_FEWEST_RUNS, _SHORTEST_RUN = 8, 4
 _RECORDED_SETTINGS = ("scale", "min_area", "mosaic", "masks", "overlay")
 
 
@@ -131,10 +140,7 @@ class FrameJob:
             if work is None:
                 return output.written
             started, saved = time.perf_counter(), SavedBlocks(work)
-            if survey.maps or survey.masks or self.settings.overlay:
-                runs = footage.runs(_MOST_MAPPED_FRAMES if survey.maps else _MOST_PICTURED_FRAMES)
-            else:
-                runs = footage.runs()
+            runs = footage.runs(self._longest_run(survey, len(frames)))
             # One key for all that the tasks share, so that a cluster sends it to each worker once.
             key = f"survey-{work.name}"
             shared: Layer = {key: DataNode(key, (survey, replace(footage, frames=frames)))}
@@ -246,6 +252,14 @@ class FrameJob:
 
     def _identity(self, footage: Footage) -> str:
         return footage.identity_before(self._named(footage).moved)
+
+    def _longest_run(self, survey: FrameSurvey, frame_count: int) -> int:
+        limits = [MOST_RUN_FRAMES]
+        if survey.maps or survey.masks or self.settings.overlay:
+            limits.append(_MOST_MAPPED_FRAMES if survey.maps else _MOST_PICTURED_FRAMES)
+        if any(stage.runner.model.function is None for stage in survey.readers):
+            limits.append(max(-(-frame_count // _FEWEST_RUNS), _SHORTEST_RUN))
+        return min(limits)
 
     def _resolution(self, footage: Footage, is_placed: bool) -> float | None:
         """That of the maps, if any are asked for."""
