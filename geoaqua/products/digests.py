@@ -137,7 +137,7 @@ def reduced_shape(raster: Any, side: float) -> tuple[int, int]:
 
 
 def _add_polygons(found: SceneDigest, scene: Holding, pixel_area: float) -> None:
-    farms, nothing = SavedFarms.of(scene), Total(polygons=0, area_m2=0)
+    farms, nothing = SavedFarms.without_shapes(scene), Total(polygons=0, area_m2=0)
     totals = {entry.name: nothing for entry in shown_classes(scene.models[0]["card"])}
     kinds = farms.names.dictionary_encode()
     for code, name in enumerate(kinds.dictionary.to_pylist()):

@@ -212,6 +212,20 @@ def read_features(path: Path, layer: str, columns: list[str]) -> pa.Table:
         return pa.table(fields | {"geometry": table.column(table.num_columns - 1)})
 
 
+def read_fields(path: Path, layer: str, columns: list[str]) -> pa.Table:
+    """A GeoPackage layer's feature numbers, as `fid`, and `columns`."""
+    with reading(path), warnings.catch_warnings(action="ignore"), plain_path(path) as plain:
+        _, table = pyogrio.read_arrow(
+            plain, layer=layer, columns=columns, read_geometry=False, return_fids=True
+        )
+        return pa.table({"fid": table.column(0)} | {name: table[name] for name in columns})
+
+
+def read_shapes(path: Path, layer: str, fids: np.ndarray) -> np.ndarray:
+    with reading(path), warnings.catch_warnings(action="ignore"), plain_path(path) as plain:
+        return shapely.from_wkb(pyogrio.raw.read(plain, layer=layer, columns=[], fids=fids)[2])
+
+
 def shapes_of(table: pa.Table) -> np.ndarray:
     return shapely.from_wkb(table["geometry"].to_numpy(), on_invalid="fix")
 

@@ -236,7 +236,7 @@ def test_coverage_of_an_orthomosaic_is_of_its_sea(tmp_path):
     scene = scene_of(image, ["red", "green", "blue"])
     written = geoaqua.write(geoaqua.predict(scene, MODEL, 64, 48), tmp_path, name="bay")
     assert written.totals["whitecap"]["whitecap"]["fraction"] == pytest.approx(300 / (80 * 150))
-    assert geopandas.read_file(tmp_path / "bay.gpkg")["class"].tolist() == ["whitecap"]
+    assert geopandas.read_file(tmp_path / "bay.gpkg", layer=0)["class"].tolist() == ["whitecap"]
     with rasterio.open(tmp_path / "bay_whitecap.tif") as raster:
         assert np.unique(raster.read()).tolist() == [0, 1, 2, 255]
     with pytest.raises(InputError, match="too coarse to show a whitecap; model whitecap needs 0.5"):
