@@ -9,7 +9,7 @@ from scipy.special import softmax
 
 from geoaqua.core.classes import WHITECAP
 from geoaqua.core.errors import InputError
-from geoaqua.engine.image import Layout, resized
+from geoaqua.engine.image import Layout
 from geoaqua.engine.runner import Runner
 from geoaqua.models.card import ModelCard
 from geoaqua.stages.frames import FrameStage
@@ -68,7 +68,7 @@ class TileStage:
         if runner.feed == "tiled":  # The frame is the one tile.
             layout = Layout(*[(runner.windows.size, runner.windows.size)] * 2)
         region = layout.empty(len(channels))
-        self.reader.fill(region[:, *layout.place], resized(image, layout.inner))
+        self.reader.fill(region[:, *layout.place], layout.fitted(image))
         layout.pad(region, runner.feed)
         return tile_logits(runner, region, None in channels)
 

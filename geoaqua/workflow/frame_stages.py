@@ -32,12 +32,9 @@ def chosen_models(settings: FrameSettings) -> list[PixelStage]:
 def frame_stages(
     chosen: Sequence[PixelStage], frame_count: int, scale: float | None
 ) -> tuple[tuple[FrameStage, ...], tuple[TileStage, ...]]:
-    is_tile = [one.model.card.is_tile_model for one in chosen]
-    pairs = list(zip(chosen, is_tile, strict=True))
-    stages = tuple(FrameStage.of(one, frame_count, scale) for one, tile in pairs if not tile)
-    return stages, tuple(
-        TileStage.of(one, frame_count, scale, stages) for one, tile in pairs if tile
-    )
+    tiles = [one for one in chosen if one.model.card.is_tile_model]
+    stages = tuple(FrameStage.of(one, frame_count, scale) for one in chosen if one not in tiles)
+    return stages, tuple(TileStage.of(one, frame_count, scale, stages) for one in tiles)
 
 
 def tile_columns(tiles: Sequence[TileStage]) -> tuple[TileColumns, ...]:
