@@ -168,7 +168,7 @@ def _opened(path: Path) -> Iterator[tuple[InputContainer, av.VideoStream]]:
     try:
         # A playlist under a video's name must not send the reader to other places.
         options = {"protocol_whitelist": "file"}
-        container = av.open(f"file:{path}", container_options=options, metadata_errors="replace")
+        container = av.open(f"file:{path}", container_options=options)
     except (av.FFmpegError, OSError) as error:
         raise InputError(
             f"{path}: cannot be opened as a video or a photo ({error.strerror}). "
