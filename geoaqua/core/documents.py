@@ -4,7 +4,7 @@ import difflib
 import json
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, get_args
 
 import yaml
 from pydantic import BaseModel, ValidationError
@@ -14,8 +14,6 @@ from geoaqua.core.errors import InputError, root_cause
 MAX_BYTES = 4 * 2**20
 MAX_DEPTH = 32
 MAX_VALUES = 200_000
-
-Schema = TypeVar("Schema", bound=BaseModel)
 
 
 def read_document(path: Path) -> dict[str, Any]:
@@ -46,11 +44,11 @@ def read_content(path: Path, max_bytes: int, parse: Callable[[bytes], Any] | Non
         raise InputError(f"{path}: cannot be read ({root_cause(error)}).") from error
 
 
-def load_document(path: Path, schema: type[Schema]) -> Schema:
+def load_document[Schema: BaseModel](path: Path, schema: type[Schema]) -> Schema:
     return validated(schema, read_document(path), source=str(path))
 
 
-def validated(
+def validated[Schema: BaseModel](
     schema: type[Schema], values: dict[str, Any], source: str | Callable[[tuple], str]
 ) -> Schema:
     """`values` as a `schema`, or an InputError naming the first bad key and its `source`."""

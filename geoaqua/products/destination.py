@@ -6,14 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from geoaqua.core.errors import InputError
 
 if TYPE_CHECKING:
     from geoaqua.products.writer import Written
-
-SomeWritten = TypeVar("SomeWritten", bound="Written")
 
 
 class Destination:
@@ -28,7 +26,7 @@ class Destination:
     def address(self, path: Path) -> Path | str:
         return path
 
-    def located(self, written: SomeWritten) -> SomeWritten:
+    def located[SomeWritten: "Written"](self, written: SomeWritten) -> SomeWritten:
         """With its files where the user will find them."""
         lists = {key: getattr(written, key) for key in ("files", "kept", "backups")}
         return replace(written, **{key: list(map(self.address, lists[key])) for key in lists})  # type: ignore[arg-type]

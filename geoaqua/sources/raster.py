@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import astuple, dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import rasterio
@@ -21,8 +21,6 @@ from rasterio.vrt import WarpedVRT
 from geoaqua.core.blocks import BLOCK_SHAPE, Span
 from geoaqua.core.errors import InputError, root_cause
 from geoaqua.sources import remote
-
-T = TypeVar("T")
 
 MAX_SIDE = 1_000_000
 MAX_PIXELS = 50 * 10**9
@@ -51,7 +49,7 @@ def reading(source: str) -> Iterator[None]:
         ) from None
 
 
-def using(source: str, work: Callable[[DatasetReader], T], token_url: str | None = None) -> T:
+def using[T](source: str, work: Callable[[DatasetReader], T], token_url: str | None = None) -> T:
     """`work(dataset)`, tried again while a remote source fails in a way that may pass."""
 
     def once(address: str) -> T:

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 from geoaqua.core.errors import InputError, UnreachableError, redact, root_cause
@@ -21,8 +21,6 @@ _SIGNATURE_MARGIN = timedelta(minutes=5)
 _SIGNATURE_KEY = re.compile(r"x-(amz|goog)-.*|s[a-z]{1,4}|signature|expires|.*token|.*key.*|policy")
 _GDAL_LOGGERS = ("rasterio._env", "rasterio._err", "rasterio._base", "rasterio._io")
 _CDSE_BUCKET = "s3://eodata/"
-
-T = TypeVar("T")
 
 
 class TransientError(Exception):
@@ -41,7 +39,7 @@ def is_transient(status: int) -> bool:
     return status in (408, 429) or not 400 <= status < 500
 
 
-def with_retries(source: str, work: Callable[[], T]) -> T:
+def with_retries[T](source: str, work: Callable[[], T]) -> T:
     for pause in (*PAUSES, None):
         try:
             return work()

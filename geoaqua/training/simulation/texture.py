@@ -5,13 +5,10 @@ A plane is H x W float32, an image is 4 x H x W (red, green, blue, NIR) and a po
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
-from typing import TypeVar
 
 import cv2
 import numpy as np
 from numpy.random import Generator
-
-Choice = TypeVar("Choice")
 
 BANK_SIZE = 1024
 BANK_FEATURE = 3.0  # pixels from a crest to the next trough in the smooth bank
@@ -22,7 +19,7 @@ def chance(rng: Generator, probability: float) -> bool:
     return rng.random() < probability
 
 
-def pick(rng: Generator, shares: Mapping[Choice, float]) -> Choice:
+def pick[Choice](rng: Generator, shares: Mapping[Choice, float]) -> Choice:
     """One key, with the probability that it maps to."""
     return list(shares)[rng.choice(len(shares), p=list(shares.values()))]
 
