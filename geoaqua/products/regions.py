@@ -124,7 +124,7 @@ def _join(regions: Regions, one: np.ndarray, other: np.ndarray) -> tuple[Regions
         np.bincount(group, regions.probability_sum, count),
         regions.corners._replace(region=group[regions.corners.region]).merged(),
     )
-    return united, np.append(group, -1)
+    return united, np.concatenate([group, [-1]])
 
 
 def _concatenate(parts: Sequence[Regions]) -> tuple[Regions, np.ndarray]:

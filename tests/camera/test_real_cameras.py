@@ -53,7 +53,7 @@ def test_the_221_argus_points_and_their_colours(data, form):
         frame = geoaqua.open_frames(folder / "frames" / f"1444314601.*.{name}.*").compute()
         assert frame["time"].values == np.datetime64("2015-10-08T14:30:01")
         columns, rows = np.rint(pixels).astype(int).T
-        colours = frame.to_array().values[:, 0, rows, columns].T * 255
+        colours = frame.to_dataarray().values[:, 0, rows, columns].T * 255
         np.testing.assert_array_equal(colours.round(), own[["toolbox_r", "toolbox_g", "toolbox_b"]])
     if form == "json":
         tower = Camera.load(folder / "cameras.json", "c1").place.lonlat
