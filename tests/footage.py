@@ -24,8 +24,8 @@ def write_video(path, frames, stamps=None, *, codec="libx264", rate=10, gop=10, 
     with av.open(str(path), "w") as container:
         container.metadata.update(settings.pop("tags", {}))
         stream = container.add_stream(codec, rate, options=settings.pop("options", {}))
-        stream.height, stream.width = frames[0].shape[:2]
-        stream.pix_fmt, stream.gop_size = settings.pop("pix_fmt", "yuv420p"), gop
+        stream.cctx.height, stream.cctx.width = frames[0].shape[:2]
+        stream.cctx.pix_fmt, stream.cctx.gop_size = settings.pop("pix_fmt", "yuv420p"), gop
         stream.codec_context.time_base = Fraction(1, 1000 if stamps else rate)
         if turn:
             stream.set_display_rotation(turn)

@@ -41,13 +41,17 @@ class Lens:
 
     def to_pixel(self, rays: np.ndarray) -> np.ndarray:
         """N x 2 pixels of N x 3 rays; NaN behind the camera and where the distortion folds back."""
-        depth = np.where(rays[:, 2] > 0, rays[:, 2], np.nan)
-        x, y = rays[:, 0] / depth, rays[:, 1] / depth
+        return np.column_stack(self.project(*rays.T))
+
+    def project(self, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`to_pixel` for arrays of any shape, as columns and rows."""
+        depth = np.where(z > 0, z, np.nan)
+        x, y = x / depth, y / depth
         if any(self.distortion):
             widest = _radial_table(self.distortion)[0][-1]
             x = np.where(x * x + y * y <= widest**2, x, np.nan)
             x, y = self._distorted(x, y)
-        return np.column_stack([x, y]) * self.focal + self.center
+        return x * self.focal[0] + self.center[0], y * self.focal[1] + self.center[1]
 
     def to_ray(self, pixels: np.ndarray) -> np.ndarray:
         """N x 3 rays with z = 1; NaN for pixels that the distortion model does not reach."""

@@ -47,9 +47,13 @@ class View:
 
     def to_pixel(self, points: np.ndarray) -> np.ndarray:
         """N x 2 pixels of N x 3 points on the map, or of offsets where there is no place."""
+        return self.lens.to_pixel(self.to_rays(points))
+
+    def to_rays(self, points: np.ndarray) -> np.ndarray:
+        """The same points in metres along the camera's axes."""
         offsets = self.place.to_offsets(points[:, :2]) if self.place else points[:, :2]
         up = points[:, 2] - self.water_level - self._height - self._drop((offsets**2).sum(axis=1))
-        return self.lens.to_pixel(np.column_stack([offsets, up]) @ self.axes.T)
+        return np.column_stack([offsets, up]) @ self.axes.T
 
     def to_ground(self, pixels: np.ndarray, z: np.ndarray | float | None = None) -> np.ndarray:
         """N x 3 points at which pixels meet the level `z`; NaN where they never do."""

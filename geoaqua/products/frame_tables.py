@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import shapely
 
 from geoaqua.camera.view import View
@@ -18,6 +19,7 @@ from geoaqua.core.errors import InputError
 from geoaqua.core.times import iso
 from geoaqua.products.features import SCHEMA
 from geoaqua.products.measures import rectangle_measures
+from geoaqua.products.outlines import Outlines
 from geoaqua.products.patches import Extent, Patches, on_map
 from geoaqua.products.tile_columns import TileColumns
 from geoaqua.products.time_means import running_mean
@@ -183,39 +185,50 @@ class FrameTables:
         return row
 
     def _polygons(self, model: str, findings: Sequence[Finding], rows: pa.Table) -> pa.Table:
-        owners, parts, mapped = [], [], []
+        owners, parts, on_sea, mapped = [], [], [], []
         for position, found in enumerate(findings):
-            if (
-                model in found.patches
-                and (kept := found.patches[model].areas >= self.min_area).any()
-            ):
-                part = Patches(*(values[kept] for values in found.patches[model]))
-                owners.append(np.full(len(part.value), position))
-                parts.append(part)
-                mapped.append(
-                    np.broadcast_to(self._mapped(part.shapes, found.view), len(part.value))
-                )
-        if not parts:
+            part = found.patches.get(model)
+            if part is None or part.outlines is None:
+                continue
+            kept = part.areas >= self.min_area
+            owners.append(np.full(np.count_nonzero(kept), position))
+            parts.append([values[kept] for values in part[:4]])
+            on_sea.append(part.outlines if kept.all() else part.outlines.take(kept))
+            points, place = np.column_stack(on_sea[-1][:2]), found.view and found.view.place
+            mapped.append(place.to_map(points) if place else points)
+        if not any(map(len, owners)):
             return POLYGON_SCHEMA.empty_table()
-        owner = np.concatenate(owners)
-        patches = Patches(*map(np.concatenate, zip(*parts, strict=True)))
-        columns: dict[str, Any] = rectangle_measures(patches.shapes)
+        owner, outlines = np.concatenate(owners), _concatenated(on_sea)
+        value, _, confidence, areas = map(np.concatenate, zip(*parts, strict=True))
+        vertex_counts = np.diff(outlines.ring_offsets[outlines.region_offsets])
+        lines = shapely.linestrings(
+            *outlines[:2], indices=np.arange(len(owner)).repeat(vertex_counts)
+        )
+        columns: dict[str, Any] = rectangle_measures(lines)
+        shapes = outlines.wkb(*np.concatenate(mapped).T)
+        is_on_map = np.array([self.is_on_map(found.view) for found in findings])
         is_unturned = np.isnan(rows["azimuth"].to_numpy())[owner]
         names = {entry.value: entry.name for entry in self.classes[model]}
         columns |= {
-            "class": pa.array(map(names.get, range(max(names) + 1))).take(patches.value),
-            "area_m2": patches.areas.round(6),
-            "confidence": patches.confidence.round(4),
+            "class": pa.array(map(names.get, range(max(names) + 1))).take(value),
+            "area_m2": areas.round(6),
+            "confidence": confidence.round(4),
             "bearing": pa.array(columns["bearing"], mask=is_unturned),
             "scene": pa.repeat(self.name, len(owner)),
             "acquired": pa.array(map(acquired, rows["time"].to_numpy()), pa.string()).take(owner),
-            "geometry": shapely.to_wkb(np.concatenate(mapped)),
+            "geometry": pc.if_else(is_on_map[owner], shapes, None),
             **{name: rows[name].take(owner) for name, _ in FRAME_FIELDS},
         }
         return pa.table(columns, schema=POLYGON_SCHEMA)
 
     def _mapped(self, shapes: Any, view: View | None) -> Any:
         return on_map(shapes, view) if view and self.is_on_map(view) else None
+
+
+def _concatenated(parts: Sequence[Outlines]) -> Outlines:
+    columns, rows, *offsets = zip(*parts, strict=True)
+    rings, regions = (np.concatenate([[0], *map(np.diff, own)]).cumsum() for own in offsets)
+    return Outlines(np.concatenate(columns), np.concatenate(rows), rings, regions)
 
 
 def joined(parts: Sequence[dict[str, pa.Table]]) -> dict[str, pa.Table]:

@@ -83,8 +83,9 @@ def write_video(path: Path, pictures: Iterable[bytes], rate: float) -> None:
         stream = container.add_stream("h264", Fraction(rate).limit_denominator(1001), options)
         for number, image in enumerate(map(_decoded, pictures)):
             if number == 0:
-                stream.height, stream.width = (side + side % 2 for side in image.shape[:2])
-            frame = av.VideoFrame.from_ndarray(_boxed(image, stream.width, stream.height), "bgr24")
+                height, width = (side + side % 2 for side in image.shape[:2])
+                stream.cctx.height, stream.cctx.width = height, width
+            frame = av.VideoFrame.from_ndarray(_boxed(image, width, height), "bgr24")
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
 

@@ -9,8 +9,8 @@ import shapely
 
 from geoaqua.camera.mask import Mask
 from geoaqua.camera.view import View
-from geoaqua.products.outlines import Outlines, trace
-from geoaqua.products.regions import Regions, split_block
+from geoaqua.products.outlines import Corners, Outlines, trace
+from geoaqua.products.runs import Runs
 
 # The lens and the Earth bend a straight edge, by far less than a pixel over this many.
 _STRAIGHT_PX = 16
@@ -22,8 +22,8 @@ class Patches(NamedTuple):
     value: np.ndarray
     pixels: np.ndarray
     confidence: np.ndarray
-    shapes: np.ndarray  # in metres east and north of the camera; None without geometry
-    areas: np.ndarray
+    areas: np.ndarray  # NaN without geometry
+    outlines: Outlines | None  # in metres east and north of the camera
 
 
 class Extent(NamedTuple):
@@ -49,8 +49,9 @@ class Sea:
         pixels = int(np.count_nonzero(visible))
         if view is None or np.isnan(self.area) or pixels == self.pixels:
             return Extent(pixels, self.area)
-        hidden = shapely.area(_on_sea(_mask_outlines(self.mask > visible), view)).sum()
-        return Extent(pixels, max(self.area - float(hidden), 0.0) if pixels else 0.0)
+        if not pixels:
+            return Extent(0, 0.0)
+        return Extent(pixels, max(self.area - _area_of(self.mask > visible, view), 0.0))
 
 
 @lru_cache(maxsize=8)
@@ -62,8 +63,9 @@ def sea_in(view: View | None, shape: tuple[int, int], limit: Mask | None = None)
     pixels = int(np.count_nonzero(mask))
     if view is None or view.height is None or not pixels:
         return Sea(mask, pixels, np.nan, None)
-    outlines = _mask_outlines(mask)
-    areas = shapely.area(_on_sea(outlines, view))
+    runs = Runs.of_mask(mask)
+    outlines = _outlined(runs.corners(runs.regions()))
+    areas = _areas(_on_sea(outlines, view))
     in_pixels = outlines.polygons(outlines.column, outlines.row)[areas.argmax()]
     # Without its pixel steps, each of which is metres long at the far edge.
     smooth = shapely.simplify(in_pixels, 1.0, preserve_topology=False)
@@ -79,23 +81,20 @@ def find_patches(
     confidence: np.ndarray,
     view: View | None,
 ) -> Patches:
-    """From the place, class and confidence of each pixel that is not background."""
+    """From the place, class and confidence of each pixel that is not background, in row order."""
     if not len(rows):
-        return Patches(values, rows, confidence, np.empty(0, object), np.empty(0))
-    # Patches are sparse, so each stretch of empty rows or columns can shrink to one.
-    (kept_rows, down), (kept_columns, across) = _packed(rows), _packed(columns)
-    packed = np.zeros((len(kept_rows), len(kept_columns)), np.uint8)
-    packed[down, across] = values
-    class_count = int(values.max()) + 1
-    probability = np.empty((class_count, *packed.shape), np.float32)
-    probability[values, down, across] = confidence
-    regions = _regions(packed, probability, class_count, kept_rows, kept_columns)
-    shapes, areas = np.full(len(regions.value), None), np.full(len(regions.value), np.nan)
-    if view and view.height:
-        shapes = _on_sea(_outlined(regions), view)
-        areas = shapely.area(shapes)
-    confidence = regions.probability_sum / regions.pixels
-    return Patches(regions.value, regions.pixels, confidence, shapes, areas)
+        return Patches(values, rows, confidence, np.empty(0), None)
+    runs = Runs.of_pixels(rows, columns, values)
+    regions = runs.regions()
+    of_pixel = regions.repeat(runs.stop - runs.start)
+    pixels = np.bincount(of_pixel)
+    value = np.empty(len(pixels), np.uint8)
+    value[regions] = runs.value
+    confidence = np.bincount(of_pixel, confidence) / pixels
+    if not (view and view.height):
+        return Patches(value, pixels, confidence, np.full(len(pixels), np.nan), None)
+    outlines = _on_sea(_outlined(runs.corners(regions)), view)
+    return Patches(value, pixels, confidence, _areas(outlines), outlines)
 
 
 def on_map(shapes: Any, view: View) -> Any:
@@ -103,39 +102,9 @@ def on_map(shapes: Any, view: View) -> Any:
     return shapely.transform(shapes, view.place.to_map) if view.place else shapes
 
 
-def _mask_outlines(mask: np.ndarray) -> Outlines:
-    # A row like the one above it has no corners, and most are like that.
-    rows = np.flatnonzero(np.append(True, (mask[1:] != mask[:-1]).any(axis=1)))
-    edges = np.append(rows, len(mask)), np.arange(mask.shape[1] + 1)
-    return _outlined(_regions(mask[rows].view(np.uint8), None, 2, *edges))
-
-
-def _packed(places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The lines that are occupied or follow one that is, and where each place is among them."""
-    is_kept = np.zeros(places.max() + 2, bool)
-    is_kept[places] = is_kept[places + 1] = True
-    return np.flatnonzero(is_kept), (np.cumsum(is_kept) - 1)[places]
-
-
-def _regions(
-    packed: np.ndarray,
-    probability: np.ndarray | None,
-    class_count: int,
-    rows: np.ndarray,
-    columns: np.ndarray,
-) -> Regions:
-    """The regions of `packed`, whose lines start at these rows and columns of the frame."""
-    regions, _ = split_block(packed, probability, class_count, (0, 0), packed.shape)
-    corners = regions.corners._replace(
-        row=rows[regions.corners.row],
-        column=columns[regions.corners.column],
-    )
-    return regions._replace(corners=corners)
-
-
-def _outlined(regions: Regions) -> Outlines:
+def _outlined(corners: Corners) -> Outlines:
     """In the lens's pixels, which count from the first pixel's centre, with long edges cut up."""
-    column, row, rings, owners = trace(regions.corners)
+    column, row, rings, owners = trace(corners)
     across, down = (np.diff(values, append=0) for values in (column, row))
     pieces = -(-np.abs(across + down) // _STRAIGHT_PX)  # Each edge runs along one axis.
     pieces[rings[1:] - 1] = 1
@@ -146,5 +115,30 @@ def _outlined(regions: Regions) -> Outlines:
     return Outlines(column - 0.5, row - 0.5, firsts[rings], owners)
 
 
-def _on_sea(outlines: Outlines, view: View) -> np.ndarray:
-    return outlines.polygons(*view.to_offsets(np.column_stack(outlines[:2])).T)
+def _on_sea(outlines: Outlines, view: View) -> Outlines:
+    east, north = view.to_offsets(np.column_stack(outlines[:2])).T
+    return outlines._replace(column=east, row=north)
+
+
+def _areas(outlines: Outlines) -> np.ndarray:
+    """By the shoelace formula. Holes run the other way round, and so count against their shell."""
+    x, y, rings, owners = outlines
+    swept = (x[1:] + x[:-1]) * (y[1:] - y[:-1])
+    swept[rings[1:-1] - 1] = 0
+    return np.abs(np.add.reduceat(swept, rings[owners[:-1]])) / 2
+
+
+def _area_of(mask: np.ndarray, view: View) -> float:
+    """Square metres. The shoelace formula takes edges in any order, so no outline is traced."""
+    padded = np.zeros((len(mask) + 2, width := mask.shape[1] + 2), bool)
+    padded[1:-1, 1:-1] = mask
+    flat, starts, ends = padded.ravel(), [], []
+    # Each edge starts at the top left of the pixel after it, and keeps the mask on one side.
+    for step, along in ((1, width), (width, 1)):
+        after = np.flatnonzero(flat[step:] != flat[:-step]) + step
+        turn = along * (flat[after] == (step == 1))
+        starts.append(after + turn)
+        ends.append(after + along - turn)
+    rows, columns = np.divmod(np.concatenate(starts + ends), width)
+    start, end = np.split(view.to_offsets(np.column_stack([columns, rows]) - 1.5), 2)
+    return abs(float(((start[:, 0] + end[:, 0]) * (end[:, 1] - start[:, 1])).sum())) / 2

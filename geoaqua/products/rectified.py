@@ -29,6 +29,9 @@ _WEIGHT = "-weight"  # No model can have this name.
 MAX_FRAME_CELLS = 100_000_000
 MAX_MOSAIC_CELLS = 4_000_000_000
 _STRIP_CELLS = 2**16  # at a time, which stay in the processor's cache
+_STEP = 16  # cells
+
+_Pixels = tuple[np.ndarray, np.ndarray]
 
 
 class Sheet(NamedTuple):
@@ -65,25 +68,35 @@ class MapMaker:
         self._check_size((height, width), MAX_FRAME_CELLS)
         layers = {name: np.empty((1, height, width), np.uint8) for name in (*classes, _WEIGHT)}
         layers[IMAGERY] = np.empty((3, height, width), image.dtype)
-        sides = np.array(view.lens.size, np.float32)
-        strips = Blocks.even("", (height, width), (max(_STRIP_CELLS // width, 1), 2**14))
-        for _, rows, columns in strips:
-            x, y = np.meshgrid(np.arange(*columns) + left + 0.5, -(np.arange(*rows) + top + 0.5))
-            points = np.column_stack([x.ravel(), y.ravel(), np.zeros(x.size)]) * self._cell
-            points[:, 2] = view.water_level
-            seen = np.nan_to_num(view.to_pixel(points), nan=-9).clip(-9, sides + 9)
-            seen = seen.astype(np.float32).reshape(*x.shape, 2)
-            is_sea = cv2.remap(sea.view(np.uint8), seen, None, cv2.INTER_NEAREST) > 0
-            inward = np.minimum(seen, sides - 1 - seen) / sides
-            weight = (np.minimum(inward[..., 0], inward[..., 1]) * 500).clip(1, 255)
-            colours = cv2.remap(image, seen, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
+        strip = max(_STRIP_CELLS // width // _STEP, 1) * _STEP, 2**14
+        for _, rows, columns in Blocks.even("", (height, width), strip):
+            seen = self._pixels(view, np.add(rows, top), np.add(columns, left))
+            is_sea = cv2.remap(sea.view(np.uint8), *seen, cv2.INTER_NEAREST)
+            colours = cv2.remap(image, *seen, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
             place = slice(None), slice(*rows), slice(*columns)
-            layers[_WEIGHT][place] = weight * is_sea
-            layers[IMAGERY][place] = np.maximum(colours.transpose(2, 0, 1), 1) * is_sea
+            layers[_WEIGHT][place] = _weights(seen, view.lens.size) * is_sea
+            layers[IMAGERY][place] = np.stack(cv2.split(colours)).clip(min=1) * is_sea
             for name, values in classes.items():
-                nearest = cv2.remap(values, seen, None, cv2.INTER_NEAREST)
-                layers[name][place] = np.where(is_sea, nearest, NO_DATA)
+                nearest = cv2.remap(values, *seen, cv2.INTER_NEAREST)
+                layers[name][place] = np.where(is_sea.view(bool), nearest, NO_DATA)
         return Sheet(top, left, layers)
+
+    def _pixels(self, view: View, rows: np.ndarray, columns: np.ndarray) -> _Pixels:
+        """The frame's column and row at each cell; outside the frame for one that it cannot see."""
+        # The way from the camera to a cell changes evenly, so a coarse lattice gives it exactly.
+        x, y = np.meshgrid(
+            *(np.arange(start - _STEP / 2, stop + _STEP, _STEP) for start, stop in (columns, rows))
+        )
+        level = np.full(x.size, view.water_level)
+        points = np.column_stack([x.ravel() * self._cell, y.ravel() * -self._cell, level])
+        coarse = view.to_rays(points).T.reshape(3, *x.shape).astype(np.float32, order="C")
+        own = np.s_[_STEP : _STEP + np.ptp(rows), _STEP : _STEP + np.ptp(columns)]
+        rays = (cv2.resize(plane, None, fx=_STEP, fy=_STEP)[own] for plane in coarse)
+        column, row = (
+            cv2.patchNaNs(values.astype(np.float32, copy=False), -9).clip(-9, side + 9)
+            for values, side in zip(view.lens.project(*rays), view.lens.size, strict=True)
+        )
+        return column, row
 
     def put_aside(self, name: str, number: int, sheet: Sheet) -> None:
         """Keeps a sheet for the mosaic `name`."""
@@ -139,6 +152,14 @@ class MapMaker:
                 f"resolution {self.resolution:g}: a map of {shape[1]:,} x {shape[0]:,} cells is "
                 f"over the limit of {limit:,}. Give a coarser --resolution, or a --max-range."
             )
+
+
+def _weights(seen: _Pixels, size: tuple[int, int]) -> np.ndarray:
+    across, down = (
+        np.minimum(values, side - 1 - values) * (500 / side)
+        for values, side in zip(seen, size, strict=True)
+    )
+    return np.minimum(across, down).clip(1, 255).astype(np.uint8)
 
 
 def _merged(

@@ -151,7 +151,7 @@ def _film(path: Path, frames: int, rng: np.random.Generator) -> None:
     with av.open(str(path), "w") as container:
         container.metadata.update(creation_time=_START.isoformat(), comment=_NOTICE)
         stream = container.add_stream("libx264", 1, options={"crf": "17", "preset": "ultrafast"})
-        stream.width, stream.height, stream.pix_fmt = *_SIZE, "yuv420p"
+        stream.cctx.width, stream.cctx.height, stream.cctx.pix_fmt = *_SIZE, "yuv420p"
         for number in range(frames):
             wind = float(np.interp(number / frames, (0, 1), _WINDS))
             pitch, roll = rng.normal(0, 0.12 * wind, 2).tolist()

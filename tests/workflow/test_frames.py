@@ -12,13 +12,16 @@ import rasterio
 import shapely
 from PIL import Image
 from rio_cogeo import cog_validate
+from scipy import ndimage
 
 import geoaqua
 from geoaqua import Camera, InputError, OutputError
 from geoaqua.camera.lens import Lens
+from geoaqua.camera.place import Place
 from geoaqua.camera.view import View
 from geoaqua.engine.windows import Windows
-from geoaqua.products.patches import find_patches
+from geoaqua.products.patches import find_patches, on_map, sea_in
+from geoaqua.products.rectified import MapMaker
 from geoaqua.sources.footage import Footage
 from geoaqua.stages.frames import FrameStage
 from geoaqua.stages.pixel import PixelStage
@@ -143,13 +146,45 @@ def test_sparse_patches_keep_their_place(seed):
     rows, columns = np.nonzero(classes)
     patches = find_patches(rows, columns, classes[rows, columns], rows, from_above)
     rows, columns = np.indices(classes.shape)
-    for value, confidence, shape in zip(
-        patches.value, patches.confidence, patches.shapes, strict=True
-    ):
+    shapes = patches.outlines.polygons(*patches.outlines[:2])
+    assert len(shapes) == sum(ndimage.label(classes == value)[1] for value in (1, 2))
+    np.testing.assert_allclose(patches.areas, shapely.area(shapes))
+    for value, confidence, shape in zip(patches.value, patches.confidence, shapes, strict=True):
         inside = shapely.contains_xy(shape, columns, -rows)
         assert shape.is_valid and (classes[inside] == value).all()
         assert (shape.area, confidence) == pytest.approx((inside.sum(), rows[inside].mean()))
     assert patches.pixels.sum() == np.count_nonzero(classes)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_hidden_sea_has_the_area_of_its_pixels(seed):
+    rng = np.random.default_rng(seed)
+    lens = Lens((90, 60), (80, 80), (44, 30), (-0.1, 0.02, 0.001, 0))
+    view = View(lens, tilt=rng.uniform(0, 50), swing=rng.uniform(-9, 9), height=10)
+    sea = sea_in(view, (60, 90))
+    visible = sea.mask & (rng.random((60, 90)) < 0.3 + 0.2 * seed)
+    hidden = view.pixel_area(np.argwhere(sea.mask > visible)[:, ::-1].astype(float)).sum()
+    left = sea.within(visible, view)
+    assert (left.pixels, sea.area - left.area) == (visible.sum(), pytest.approx(hidden, rel=2e-4))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_each_cell_of_a_map_shows_the_pixel_that_sees_it(seed, tmp_path):
+    rng = np.random.default_rng(seed)
+    lens = Lens((200, 120), (180, 180), (99, 60), (-0.1, 0.02, 0.001, 0))
+    place = Place("EPSG:32631", 500_000, 5_000_000)
+    view = View(lens, rng.uniform(0, 85), 3, rng.uniform(0, 360), 40, 1.5, place)
+    sea, classes = sea_in(view, (120, 200)), rng.integers(0, 200, (120, 200), np.uint8)
+    footprint = on_map(sea.footprint, view)
+    cell = np.sqrt(footprint.area) / 300
+    maker, image = MapMaker(tmp_path, place.crs, cell, {}), np.dstack([classes] * 3)
+    sheet = maker.rectify(view, footprint, sea.mask, image, {"own": classes})
+    mapped = sheet.layers["own"][0]
+    row, column = np.nonzero(mapped != 255)
+    assert len(row) == pytest.approx(300**2, rel=0.05)
+    x, y = (column + sheet.left + 0.5) * cell, -(row + sheet.top + 0.5) * cell
+    pixels = np.rint(view.to_pixel(np.column_stack([x, y, 0 * x + 1.5]))).astype(int)
+    assert (classes[*pixels.clip(0, (199, 119)).T[::-1]] == mapped[row, column]).mean() > 0.999
 
 
 def test_polygons_and_maps_lie_on_the_same_place(disc, tmp_path):
