@@ -18,6 +18,8 @@ from geoaqua.engine.runner import Runner
 from geoaqua.engine.runtime import Window
 
 _ABOVE_ANY_REFLECTANCE = 10
+_STRIP_PIXELS = 2**16  # at a time, which stay in the processor's cache
+_LEAST_LOG_ODDS = np.float32(-80)
 
 
 def segment(
@@ -129,9 +131,14 @@ def best_class(margins: np.ndarray) -> np.ndarray:
 
 
 def softmax(margins: np.ndarray, row_weights: np.ndarray, column_weights: np.ndarray) -> np.ndarray:
-    logits = np.zeros((len(margins) + 1, *margins.shape[1:]), np.float32)
-    np.divide(margins, np.outer(row_weights, column_weights), out=logits[1:])
-    logits -= logits.max(axis=0)
-    np.exp(logits, out=logits)
-    logits /= logits.sum(axis=0)
-    return logits
+    probability = np.empty((len(margins) + 1, *margins.shape[1:]), np.float32)
+    step, across = max(_STRIP_PIXELS // margins.shape[2], 1), 1 / column_weights
+    for rows in (slice(top, top + step) for top in range(0, margins.shape[1], step)):
+        odds = probability[:, rows]
+        np.multiply(margins[:, rows], np.outer(1 / row_weights[rows], across), out=odds[1:])
+        odds[0] = 0
+        odds -= odds.max(axis=0)
+        # Beyond this the odds are denormal numbers, which processors are slow with.
+        np.exp(np.maximum(odds, _LEAST_LOG_ODDS, out=odds), out=odds)
+        odds /= odds.sum(axis=0)
+    return probability

@@ -149,4 +149,5 @@ def _traced(regions: Regions, legend: Legend) -> pa.Table:
         "acquired": pa.repeat(pa.scalar(legend.acquired, pa.string()), count),
         "geometry": outlines.wkb(*legend.grid.to_map(outlines.column, outlines.row)),
     }
-    return pa.table(columns | measure(outlines, regions.pixels, legend.grid), schema=SCHEMA)
+    measures = measure(regions.corners, outlines, regions.pixels, legend.grid)
+    return pa.table(columns | measures, schema=SCHEMA)

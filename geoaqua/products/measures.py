@@ -5,29 +5,42 @@ import pyproj
 import shapely
 
 from geoaqua.core.grid import Grid
-from geoaqua.products.outlines import Outlines
+from geoaqua.products.hulls import small_hulls
+from geoaqua.products.outlines import Corners, Outlines
 
 # Across less than this, a map projection's scale changes by under a thousandth.
 _FLAT_METRES = 3000.0
 
 
-def measure(outlines: Outlines, pixels: np.ndarray, grid: Grid) -> dict[str, np.ndarray]:
+def measure(
+    corners: Corners, outlines: Outlines, pixels: np.ndarray, grid: Grid
+) -> dict[str, np.ndarray]:
     """`area_m2`, and the `length_m`, `width_m` and `bearing` of the smallest rectangle around each.
 
     The bearing is that of the long side, in degrees clockwise from true north, from 0 to 180.
     """
-    starts = outlines.ring_offsets[outlines.region_offsets]
-    owner = np.repeat(np.arange(len(pixels)), np.diff(starts))
+    starts = np.searchsorted(corners.region, np.arange(len(pixels)))
     centres = [
-        (np.minimum.reduceat(values, starts[:-1]) + np.maximum.reduceat(values, starts[:-1])) / 2
-        for values in (outlines.column, outlines.row)
+        (np.minimum.reduceat(values, starts) + np.maximum.reduceat(values, starts)) / 2
+        for values in (corners.column, corners.row)
     ]
     steps = grid.ground_steps(*centres)
-    columns, rows = outlines.column - centres[0][owner], outlines.row - centres[1][owner]
-    east, north = (steps[owner, i, 0] * columns + steps[owner, i, 1] * rows for i in (0, 1))
 
-    # Lines are cheaper to build than polygons.
-    extents = rectangle_measures(shapely.linestrings(east, north, indices=owner))
+    def on_ground(owner: np.ndarray, column: np.ndarray, row: np.ndarray) -> list[np.ndarray]:
+        across, down = column - centres[0][owner], row - centres[1][owner]
+        return [steps[owner, i, 0] * across + steps[owner, i, 1] * down for i in (0, 1)]
+
+    sides = np.full((len(pixels), 2, 2), np.nan)
+    for members, column, row in small_hulls(corners):
+        sides[members] = _sides_around_hulls(*on_ground(members, column, row))
+    if (is_left := np.isnan(sides[:, 0, 0])).any():
+        region, row, column, _ = corners.take(is_left[corners.region])
+        # Lines are cheaper to build than polygons.
+        owner = np.cumsum(is_left)[region] - 1
+        lines = shapely.linestrings(*on_ground(region, column, row), indices=owner)
+        sides[is_left] = _sides_around(lines)
+
+    extents = _extents(sides)
     area = pixels * np.abs(steps[:, 0, 0] * steps[:, 1, 1] - steps[:, 0, 1] * steps[:, 1, 0])
     is_large = extents["length_m"] > _FLAT_METRES
     if grid.is_on_earth and is_large.any():
@@ -38,14 +51,39 @@ def measure(outlines: Outlines, pixels: np.ndarray, grid: Grid) -> dict[str, np.
 
 def rectangle_measures(shapes: np.ndarray) -> dict[str, np.ndarray]:
     """`length_m`, `width_m` and `bearing` of shapes in metres east and north."""
+    return _extents(_sides_around(shapes))
+
+
+def _sides_around(shapes: np.ndarray) -> np.ndarray:
+    """Shapes x two sides of the smallest rectangle x east and north."""
     rectangles = shapely.get_coordinates(shapely.oriented_envelope(shapes)).reshape(-1, 5, 2)
-    sides = rectangles[:, 1:3] - rectangles[:, :2]
-    lengths = np.hypot(sides[..., 0], sides[..., 1])
-    long_side = sides[np.arange(len(sides)), lengths.argmax(axis=1)]
+    return rectangles[:, 1:3] - rectangles[:, :2]
+
+
+def _sides_around_hulls(east: np.ndarray, north: np.ndarray) -> np.ndarray:
+    """The same for convex hulls as vertices x shapes, in a tenth of the time that GEOS takes."""
+    best, least = np.empty((4, east.shape[1])), np.full(east.shape[1], np.inf)
+    # The smallest rectangle lies along an edge of the hull.
+    for vertex in range(len(east)):
+        x, y = east[vertex] - east[vertex - 1], north[vertex] - north[vertex - 1]
+        length = np.hypot(x, y)
+        with np.errstate(invalid="ignore"):  # A vertex that is repeated makes no edge.
+            x, y = x / length, y / length
+        along, across = np.ptp(east * x + north * y, axis=0), np.ptp(north * x - east * y, axis=0)
+        # Of rectangles that differ only by rounding, the first stands.
+        is_smaller = along * across < least * (1 - 1e-6)
+        least = np.where(is_smaller, along * across, least)
+        np.copyto(best, [along * x, along * y, -across * y, across * x], where=is_smaller)
+    return best.T.reshape(-1, 2, 2)
+
+
+def _extents(sides: np.ndarray) -> dict[str, np.ndarray]:
+    first, second = np.hypot(sides[..., 0], sides[..., 1]).T.round(3)
+    east, north = np.where(first >= second, sides[:, 0].T, sides[:, 1].T)
     return {
-        "length_m": lengths.max(axis=1).round(3),
-        "width_m": lengths.min(axis=1).round(3),
-        "bearing": np.degrees(np.arctan2(long_side[:, 0], long_side[:, 1])).round(1) % 180,
+        "length_m": np.maximum(first, second),
+        "width_m": np.minimum(first, second),
+        "bearing": np.degrees(np.arctan2(east, north)).round(1) % 180,
     }
 
 

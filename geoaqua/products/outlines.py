@@ -25,7 +25,8 @@ class Corners(NamedTuple):
     weight: np.ndarray
 
     def take(self, chosen: np.ndarray) -> "Corners":
-        return Corners(*(values[chosen] for values in self))
+        index = np.flatnonzero(chosen) if chosen.dtype == bool else chosen
+        return Corners(*(values.take(index) for values in self))
 
     def merged(self) -> "Corners":
         """Sorted by region, row and column, with the weights at each point added up."""
@@ -36,29 +37,6 @@ class Corners(NamedTuple):
         firsts = np.flatnonzero(np.diff(keys[order], prepend=-1))
         weights = np.add.reduceat(self.weight[order], firsts).astype(np.int8)
         return self.take(order[firsts])._replace(weight=weights).take(weights != 0)
-
-
-def find_corners(classes: np.ndarray, labels: np.ndarray) -> Corners:
-    """The corners of the regions that `labels` numbers from 1; they come out numbered from 0.
-
-    Both arrays have a border of zeros, one pixel wide.
-    """
-    differs_across = classes[:, 1:] != classes[:, :-1]
-    differs_down = classes[1:] != classes[:-1]
-    turns = (differs_across[1:] | differs_across[:-1]) & (
-        differs_down[:, 1:] | differs_down[:, :-1]
-    )
-    rows, columns = np.divmod(np.flatnonzero(turns), turns.shape[1])
-    width = labels.shape[1]
-    signs = np.array([1, -1, -1, 1], np.int8)
-    around = labels.ravel()[(rows * width + columns)[:, None] + [0, 1, width, width + 1]]
-    point, quadrant = np.nonzero(around)
-    return Corners(
-        around[point, quadrant] - 1,
-        rows[point].astype(np.int32),
-        columns[point].astype(np.int32),
-        signs[quadrant],
-    ).merged()
 
 
 class Outlines(NamedTuple):
@@ -116,10 +94,9 @@ def trace(corners: Corners) -> Outlines:
     region, row, column, weight = corners.take(doubled)
     count = len(region)
     # Along a row, corners pair up into edges; so they do along a column.
-    rank = np.zeros(count, np.int64)
-    rank[1:] = doubled[1:] == doubled[:-1]
-    rank = np.where(weight == 2, 1 - rank, rank)
-    by_column = np.argsort(2 * _keys(region, column, row) + rank)
+    by_column = _stable_order(column)
+    twins = np.flatnonzero(weight.take(by_column) == 2).reshape(-1, 2)
+    by_column[twins] = by_column[twins[:, ::-1]]
     along_column = np.empty(count, np.int64)
     along_column[by_column] = by_column[np.arange(count) ^ 1]
     following = np.where(weight > 0, along_column, np.arange(count) ^ 1)
@@ -139,6 +116,12 @@ def trace(corners: Corners) -> Outlines:
     ring_offsets = np.concatenate([[0], ends + np.arange(1, ring_count + 1)])
     region_offsets = np.flatnonzero(np.diff(region[heads], prepend=-1, append=-1))
     return Outlines(column[closed], row[closed], ring_offsets, region_offsets)
+
+
+def _stable_order(values: np.ndarray) -> np.ndarray:
+    """NumPy sorts 16-bit integers in linear time."""
+    is_narrow = len(values) and values.min() >= 0 and values.max() < 2**16
+    return np.argsort(values.astype(np.uint16) if is_narrow else values, kind="stable")
 
 
 def _keys(first: np.ndarray, second: np.ndarray, third: np.ndarray) -> np.ndarray:

@@ -3,14 +3,13 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from geoaqua.core.classes import CLOUD
 from geoaqua.core.errors import InputError
-from geoaqua.products.outlines import Corners, find_corners
+from geoaqua.products.outlines import Corners
+from geoaqua.products.runs import Runs
 
 
 class Regions(NamedTuple):
@@ -48,26 +47,26 @@ def split_block(
     raster_shape: tuple[int, int],
 ) -> tuple[Regions, Fragments]:
     """The regions that lie wholly in this block, and those that may go on in the next."""
-    mapped = np.pad(np.where(classes < CLOUD, classes, 0).astype(np.uint8), 1)
-    if (highest := int(mapped.max())) >= class_count:
+    runs = Runs.of_classes(classes)
+    if (highest := int(runs.value.max(initial=0))) >= class_count:
         raise InputError(f"the raster holds class {highest}, but its model has only {class_count}.")
-    labels, values = _label(mapped, highest)
-    inner = labels[1:-1, 1:-1]
-    occupied = np.flatnonzero(mapped[1:-1, 1:-1] > 0)
-    region = inner.ravel()[occupied] - 1
-    pixels = np.bincount(region, minlength=len(values))
+    region = runs.regions()
+    values = np.zeros(region.max(initial=-1) + 1, np.uint8)
+    values[region] = runs.value
+    pixels = np.bincount(region, runs.stop - runs.start, len(values)).astype(np.int64)
     sums = np.full(len(values), np.nan)
     if probability is not None:
-        own = probability.ravel()[values[region].astype(np.int64) * classes.size + occupied]
-        sums = np.bincount(region, own, minlength=len(values))
-    corners = find_corners(mapped, labels)
+        sums = np.bincount(region, runs.sums(probability), len(values))
+    corners = runs.corners(region)
     corners = corners._replace(row=corners.row + origin[0], column=corners.column + origin[1])
     regions = Regions(values, pixels, sums, corners)
 
     ends = np.add(origin, classes.shape)
     is_seam = origin[0] > 0, ends[0] < raster_shape[0], origin[1] > 0, ends[1] < raster_shape[1]
-    sides = inner[0], inner[-1], inner[:, 0], inner[:, -1]
-    seams = [side * np.int32(open_side) - 1 for side, open_side in zip(sides, is_seam, strict=True)]
+    seams = [
+        side if is_open else np.full_like(side, -1)
+        for side, is_open in zip(runs.along_sides(region, classes.shape), is_seam, strict=True)
+    ]
     on_seam = _mentioned(np.concatenate(seams), len(values))
     numbers = _renumbering(on_seam)
     return regions.take(~on_seam), Fragments(regions.take(on_seam), *(numbers[s] for s in seams))
@@ -91,21 +90,6 @@ def join_fragments(block_rows: Iterable[Sequence[Fragments]]) -> Iterator[Region
         unfinished = _mentioned(above, len(regions.value))
         yield regions.take(~unfinished)
         carried, above = [regions.take(unfinished)], _renumbering(unfinished)[above]
-
-
-def _label(mapped: np.ndarray, highest: int) -> tuple[np.ndarray, np.ndarray]:
-    """Region numbers from 1 for every pixel, and each region's class."""
-    labels = np.zeros(mapped.shape, np.int32)
-    values = [np.empty(0, np.uint8)]
-    found = 0
-    for value in range(1, highest + 1):
-        mask = mapped == value
-        if mask.any():
-            count, own = cv2.connectedComponents(mask.view(np.uint8), connectivity=4)
-            labels = np.add(own, found, out=labels, where=mask) if found else own
-            values.append(np.full(count - 1, value, np.uint8))
-            found += count - 1
-    return labels, np.concatenate(values)
 
 
 def _join(regions: Regions, one: np.ndarray, other: np.ndarray) -> tuple[Regions, np.ndarray]:

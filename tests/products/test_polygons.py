@@ -7,6 +7,7 @@ from rasterio.features import rasterize
 from scipy import ndimage
 
 import geoaqua
+from geoaqua.core.grid import Grid
 from geoaqua.products import features
 from tests.builders import CLASSES, PIXEL_AREA, UTM, result_of
 
@@ -151,3 +152,20 @@ def test_a_result_masked_with_xarray_can_be_vectorized():
     result = result_of([[1, 0, 2]])
     result["classes"] = result["classes"].where(result["classes"] != 1)
     assert geoaqua.vectorize(result)["class"].tolist() == ["raft"]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_each_rectangle_is_the_smallest_around_its_polygon(seed):
+    """From specks to blobs whose hulls have dozens of vertices, in pixels of 10 x 4 m."""
+    rng = np.random.default_rng(seed)
+    noise = ndimage.gaussian_filter(rng.normal(size=(300, 300)), [0.6, 2, 6, 30][seed % 4])
+    result = result_of(np.digitize(noise / noise.std(), [0.6, 1.6]), chunks=128)
+    grid = Grid((300, 300), Affine(10, 0, 0, 0, -4, 0), unit_m=1)
+    farms = geoaqua.vectorize(grid.dataset({"classes": result["classes"].variable}, result.attrs))
+    smallest = shapely.oriented_envelope(farms.geometry.values)
+    np.testing.assert_allclose(farms["length_m"] * farms["width_m"], shapely.area(smallest), 1e-3)
+    for farm in farms[:: len(farms) // 100 + 1].itertuples():
+        turned = shapely.affinity.rotate(farm.geometry, farm.bearing)
+        west, south, east, north = turned.bounds
+        sides = pytest.approx((farm.length_m, farm.width_m), abs=farm.length_m / 500)
+        assert (north - south, east - west) == sides
