@@ -15,6 +15,9 @@ from dask.task_spec import List, Task, TaskRef
 # Rows and columns of the block that one task works on: tens of megabytes, and a GPU batch.
 BLOCK_SHAPE = (1024, 2048)
 
+# How the names start of the tasks that cut a piece out of a block.
+PART = "part-"
+
 Span = tuple[int, int]
 Place = tuple[slice, slice]
 Pieces = Sequence[tuple[Place, np.ndarray]]
@@ -70,7 +73,7 @@ class Blocks:
         """The blocks, which must not overlap, as a Dask array, with a leading axis if `depth`."""
         sizes = [tuple(stop - start for start, stop in axis) for axis in (self.rows, self.columns)]
         chunks = [(depth,), *sizes] if depth else sizes
-        graph = HighLevelGraph.from_collections(self.name, layer, dependencies=inputs)  # type: ignore[arg-type]
+        graph = HighLevelGraph.from_collections(self.name, layer, dependencies=inputs)
         return da.Array(graph, self.name, chunks, meta=np.empty((0,) * len(chunks), dtype))
 
     def pieces(self, layer: Layer, rows: Span, columns: Span) -> List:
@@ -85,7 +88,7 @@ class Blocks:
         ):
             key = self.key((i, j))
             if (from_rows, from_columns) != (_whole(self.rows[i]), _whole(self.columns[j])):
-                part = (f"part-{self.name}", i, j, *from_rows, *from_columns)
+                part = (PART + self.name, i, j, *from_rows, *from_columns)
                 layer[part] = Task(part, _cut, TaskRef(key), from_rows, from_columns)
                 key = part
             found.append(List((slice(*to_rows), slice(*to_columns)), TaskRef(key)))

@@ -5,7 +5,7 @@ import threading
 import time
 import weakref
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import CancelledError
 from pathlib import Path
 from typing import Any, ClassVar
@@ -17,7 +17,8 @@ from distributed.client import ClosedClientError
 
 from geoaqua.core.blocks import Layer
 from geoaqua.core.errors import ClusterError, InputError
-from geoaqua.core.graphs import INFERENCE, MODEL, first_needs, is_named
+from geoaqua.core.fusion import Fused
+from geoaqua.core.graphs import INFERENCE, MODEL, is_named
 from geoaqua.core.pace import Pace
 
 # The resources that mark the two kinds of worker.
@@ -116,20 +117,19 @@ def _may_use_gpu(graph: Layer) -> bool:
 
 def stream_on_cluster(
     client: Client,
-    graph: Layer,
-    keys: Sequence[Any],
+    fused: Fused,
     consume: Callable[[int, Any], None],
     pace: Pace,
 ) -> None:
     """See `stream`. When a worker is lost, only what unfinished blocks need is computed again."""
-    parts = first_needs(graph, keys)
+    parts, keys, _ = fused
     # What each block takes from earlier ones, which is kept on the cluster until it is finished.
     borrowed = [
         {needed for task in part.values() for needed in task.dependencies} - part.keys()
         for part in parts
     ]
     borrowers = Counter(key for some in borrowed for key in some)
-    on_gpu = _may_use_gpu(graph)
+    on_gpu = any(map(_may_use_gpu, parts))
     lent: dict[Any, Future] = {}
     running: dict[int, Future] = {}
     finished: queue.SimpleQueue[int] = queue.SimpleQueue()

@@ -16,12 +16,13 @@ from dask.system import CPU_COUNT
 from dask.task_spec import DataNode, Task, TaskRef
 
 from geoaqua.core.blocks import Layer
-from geoaqua.core.graphs import first_needs, whole_graph
+from geoaqua.core.fusion import Fused, fuse
+from geoaqua.core.graphs import whole_graph
 from geoaqua.core.pace import BATCH_PACE, Pace
 
 # Windows run on a pool of their own, so a few blocks in flight keep every core busy.
 _MAX_THREADS = 12
-_BYTES_PER_THREAD = 64 * 2**20
+_BYTES_PER_THREAD = 24 * 2**20
 
 
 def stream(
@@ -36,16 +37,16 @@ def stream(
     Left alone, Dask reads far ahead and keeps what it has read. Here work starts only a few
     keys ahead of what is finished. Dask's current scheduler is used, whichever it is.
     """
-    graph, pace = whole_graph(layer, inputs), BATCH_PACE.get(Pace())
+    fused, pace = fuse(whole_graph(layer, inputs), keys), BATCH_PACE.get(Pace())
     if client := current_client():
         from geoaqua.core.cluster_stream import stream_on_cluster
 
-        stream_on_cluster(client, graph, keys, consume, pace)
+        stream_on_cluster(client, fused, consume, pace)
         return
 
     threads = blocks_ahead()
-    paced, done = _paced(graph, keys, ahead=threads)
-    positions = {key: position for position, key in enumerate(keys)}
+    paced, done = _paced(fused, ahead=threads)
+    positions = {key: position for position, key in enumerate(fused.keys)}
 
     def after_task(key: Any, value: Any, *_: Any) -> None:
         if key in positions:
@@ -62,7 +63,7 @@ def stream(
             done,
             num_workers=threads,
             optimize_graph=False,
-            cache=_SpillingCache(Path(folder), budget=threads * _BYTES_PER_THREAD),
+            cache=_SpillingCache(Path(folder), fused.edges, budget=threads * _BYTES_PER_THREAD),
             callbacks=[(None, None, None, after_task, None)],
         )
 
@@ -88,11 +89,11 @@ def blocks_ahead() -> int:
     return int(dask.config.get("num_workers", None) or min(CPU_COUNT + 1, _MAX_THREADS))
 
 
-def _paced(graph: Layer, keys: Sequence[Any], ahead: int) -> tuple[Layer, list[Any]]:
-    """What `keys` need of the graph, with each read waiting until an earlier key is done."""
+def _paced(fused: Fused, ahead: int) -> tuple[Layer, list[Any]]:
+    """The graph, with each read waiting until an earlier key is done."""
     paced: Layer = {}
-    done = [("done", key) for key in map(str, keys)]
-    for position, (key, part) in enumerate(zip(keys, first_needs(graph, keys), strict=True)):
+    done = [("done", key) for key in map(str, fused.keys)]
+    for position, (key, part) in enumerate(zip(fused.keys, fused.parts, strict=True)):
         for needed, task in part.items():
             if position >= ahead and not task.dependencies and not isinstance(task, DataNode):
                 task = Task(needed, _first, task, TaskRef(done[position - ahead]))
@@ -106,37 +107,44 @@ def _first(value: Any, _awaited: Any) -> Any:
 
 
 class _SpillingCache(UserDict):
-    """Dask's store of intermediate results, with the oldest arrays on disk past a budget.
+    """Dask's store of intermediate results, with the oldest `edges` on disk past a budget.
 
-    The edges that wait for the next row of blocks grow with the width of a scene.
+    Those that wait for the next row of blocks grow with the width of a scene.
     """
 
-    def __init__(self, folder: Path, budget: int) -> None:
+    def __init__(self, folder: Path, edges: set[Any], budget: int) -> None:
         super().__init__()
         self._files = (folder / f"{number}.npy" for number in itertools.count())
-        self._free = budget
+        self._edges, self._free = edges, budget
         self._held: dict[Any, int] = {}
         self._spilled: set[Any] = set()
 
     def __setitem__(self, key: Any, value: Any) -> None:
         self.data[key] = value
-        if type(value) is np.ndarray and not value.dtype.hasobject:
-            self._held[key] = value.nbytes
-            self._free -= value.nbytes
+        if key in self._edges and all(map(_is_plain_array, value)):
+            self._held[key] = sum(array.nbytes for array in value)
+            self._free -= self._held[key]
         while self._free < 0:
             oldest = next(iter(self._held))
             self._free += self._held.pop(oldest)
-            file = next(self._files)
-            np.save(file, np.ascontiguousarray(self.data[oldest]))
-            self.data[oldest] = file
+            self.data[oldest] = list(map(self._saved, self.data[oldest]))
             self._spilled.add(oldest)
 
     def __getitem__(self, key: Any) -> Any:
-        return np.load(self.data[key]) if key in self._spilled else self.data[key]
+        return tuple(map(np.load, self.data[key])) if key in self._spilled else self.data[key]
 
     def __delitem__(self, key: Any) -> None:
         value = self.data.pop(key)
         self._free += self._held.pop(key, 0)
         if key in self._spilled:
             self._spilled.remove(key)
-            value.unlink()
+            for file in value:
+                file.unlink()
+
+    def _saved(self, array: np.ndarray) -> Path:
+        np.save(file := next(self._files), np.ascontiguousarray(array))
+        return file
+
+
+def _is_plain_array(value: Any) -> bool:
+    return type(value) is np.ndarray and not value.dtype.hasobject

@@ -1,6 +1,9 @@
+import random
+
 import dask
 import numpy as np
-from dask.task_spec import Task, TaskRef
+import pytest
+from dask.task_spec import DataNode, Task, TaskRef
 
 from geoaqua.core import streaming
 
@@ -38,3 +41,25 @@ def test_arrays_past_the_budget_wait_on_disk(tmp_path, monkeypatch):
     assert sums == {i: i + i % 20 for i in range(40)}
     assert max(files) >= 15
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_a_fused_graph_gives_the_same_values_and_runs_each_task_once(seed):
+    draw, calls, layer = random.Random(seed), [], {}
+
+    def work(key, *given):
+        calls.append(key)
+        return hash((key, given))
+
+    for number in range(60):
+        key = draw.choice(["read-", "part-", "infer-", "other-"]), number
+        given = draw.sample(list(layer)[-8:], min(draw.randrange(4), len(layer)))
+        layer[key] = Task(key, work, number, *map(TaskRef, given))
+        if draw.random() < 0.1:
+            layer[key] = DataNode(key, number)
+    keys, found = draw.sample(list(layer), 12), {}
+    expected = dict(enumerate(dask.get(layer, keys)))
+    needed = sorted(calls)
+    calls.clear()
+    streaming.stream(layer, [], keys, found.__setitem__)
+    assert (found, sorted(calls)) == (expected, needed)
