@@ -1,14 +1,16 @@
 """Where an image's pixels lie, and how large they are on the ground."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any, Self
 
 import numpy as np
 import pyproj
-import rioxarray  # noqa: F401  (adds the .rio accessor)
+import rasterio
 import xarray as xr
 from affine import Affine
+from rioxarray.crs import crs_from_user_input  # which also adds the .rio accessor
 
 from geoaqua.core.errors import InputError
 
@@ -29,27 +31,35 @@ class Grid:
     @classmethod
     def of(cls, data: xr.Dataset | xr.DataArray) -> Self:
         """The grid of a dataset on (y, x), also after it has been sliced."""
-        mapping = data.rio.grid_mapping
-        reference = data.coords.variables[mapping].attrs if mapping in data.coords else {}
+        variables = data.coords.variables
+        is_ours = data.encoding.get("grid_mapping") == _MAPPING
+        mapping = _MAPPING if is_ours else data.rio.grid_mapping
+        reference = variables[mapping].attrs if mapping in variables else {}
         stored = Affine.identity()
         if "GeoTransform" in reference:
             stored = Affine.from_gdal(*map(float, reference["GeoTransform"].split()))
-        crs = pyproj.CRS(data.rio.crs) if data.rio.crs else None
+        wkt = reference.get("spatial_ref") if is_ours else None
+        crs = _stored_crs(wkt) if wkt else shared_crs(data.rio.crs)
         shape = data.sizes["y"], data.sizes["x"]
         if 0 in shape:
             raise InputError("the dataset has no pixels; y usually runs from north to south.")
         grid = cls(shape, stored, crs, reference.get(UNIT_ATTRIBUTE))
-        if "x" not in data.coords or "y" not in data.coords:
+        if "x" not in variables or "y" not in variables:
             return grid
         if grid.is_rotated:
-            (column, wide), (row, high) = _axis(data["x"], 0, 1), _axis(data["y"], 0, 1)
+            (column, wide), (row, high) = _axis(variables, "x", 0, 1), _axis(variables, "y", 0, 1)
             return grid._regridded(shape, (row, column), (high, wide))
-        left, wide = _axis(data["x"], stored.c, stored.a)
-        top, high = _axis(data["y"], stored.f, stored.e)
+        left, wide = _axis(variables, "x", stored.c, stored.a)
+        top, high = _axis(variables, "y", stored.f, stored.e)
         return replace(grid, transform=Affine(wide, 0, left, 0, high, top))
 
-    def dataset(self, variables: dict[str, Any], attrs: dict[str, Any]) -> xr.Dataset:
-        """A dataset on this grid. A rotated grid has pixel coordinates for x and y."""
+    def dataset(
+        self, variables: dict[str, Any], attrs: dict[str, Any], **labels: Any
+    ) -> xr.Dataset:
+        """A dataset on this grid. A rotated grid has pixel coordinates for x and y.
+
+        `labels` are the coordinates of other dimensions.
+        """
         rows, columns = (np.arange(size) + 0.5 for size in self.shape)
         if not self.is_rotated:
             columns, rows = self.to_map(columns, 0.0)[0], self.to_map(0.0, rows)[1]
@@ -57,9 +67,10 @@ class Grid:
         mapping["GeoTransform"] = " ".join(map(str, map(float, self.transform.to_gdal())))
         if self.unit_m and not self.crs:
             mapping[UNIT_ATTRIBUTE] = self.unit_m
-        coords = {"y": rows, "x": columns, _MAPPING: ((), 0, mapping)}
+        coords = {"y": rows, "x": columns, _MAPPING: ((), 0, mapping), **labels}
         data = xr.Dataset(variables, coords, attrs)
-        for layer in [data, *data.data_vars.values()]:
+        layers: list[Any] = [data, *(data.variables[name] for name in variables)]
+        for layer in layers:
             layer.attrs.pop("grid_mapping", None)
             layer.encoding["grid_mapping"] = _MAPPING
         return data
@@ -74,7 +85,7 @@ class Grid:
 
     @cached_property
     def is_on_earth(self) -> bool:
-        return self.crs is not None and self.crs.geodetic_crs is not None
+        return self.crs is not None and _is_on_earth(self.crs.srs)
 
     def require_scale(self, name: str) -> None:
         if not self.has_scale:
@@ -121,7 +132,7 @@ class Grid:
         assert geod is not None
         return geod
 
-    @property
+    @cached_property
     def pixel_size(self) -> tuple[float, float]:
         """The ground height and width of the central pixel, in metres."""
         row, column = np.array(self.shape)[:, None] / 2
@@ -152,6 +163,25 @@ class Grid:
         return replace(self, shape=shape, transform=transform)
 
 
+def shared_crs(crs: rasterio.CRS | None) -> pyproj.CRS | None:
+    """One object for equal ones, since each thread parses every new one again."""
+    return _parsed(crs.to_wkt()) if crs else None
+
+
+_parsed = lru_cache(maxsize=64)(pyproj.CRS)
+
+
+@lru_cache(maxsize=64)
+def _stored_crs(wkt: str) -> pyproj.CRS | None:
+    """As rioxarray reads it. Results are known by this spelling."""
+    return shared_crs(crs_from_user_input(wkt))
+
+
+@lru_cache(maxsize=64)
+def _is_on_earth(crs: str) -> bool:
+    return _parsed(crs).geodetic_crs is not None
+
+
 @lru_cache(maxsize=64)
 def _grid_mapping(crs: str | None) -> dict[str, Any]:
     """A CRS as rioxarray's attributes. Cached, since writing them costs as much as a window."""
@@ -172,13 +202,15 @@ def _unprojection(crs: str) -> tuple[pyproj.Transformer, float]:
     return transformer(crs, geodetic), degrees_per_unit
 
 
-def _axis(centres: xr.DataArray, stored_edge: float, stored_step: float) -> tuple[float, float]:
+def _axis(
+    variables: Mapping[Any, xr.Variable], name: str, stored_edge: float, stored_step: float
+) -> tuple[float, float]:
     """The first edge and the step of an axis, free of the rounding that the centres carry."""
-    values = centres.to_numpy().astype(float)
+    values = variables[name].values.astype(float)
     step = (values[-1] - values[0]) / (len(values) - 1) if len(values) > 1 else stored_step
     if not step or np.abs(values - values[0] - step * np.arange(len(values))).max() > abs(step) / 4:
-        raise InputError(f"the dataset's {centres.name} coordinates are not evenly spaced.")
-    if np.isclose(step, stored_step, rtol=1e-7, atol=0):
+        raise InputError(f"the dataset's {name} coordinates are not evenly spaced.")
+    if abs(step - stored_step) <= 1e-7 * abs(stored_step):
         step = stored_step
     edge = values[0] - step / 2
     return float(stored_edge if abs(edge - stored_edge) < 1e-6 * abs(step) else edge), float(step)

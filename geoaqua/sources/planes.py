@@ -1,5 +1,7 @@
 """Variables of any xarray dataset as chunked arrays on (y, x)."""
 
+from typing import cast
+
 import dask.array as da
 import xarray as xr
 
@@ -10,10 +12,13 @@ _AXES = {"lat": "y", "latitude": "y", "lon": "x", "longitude": "x", "t": "time"}
 
 
 def with_usual_axes(cube: xr.Dataset) -> xr.Dataset:
-    return cube.rename({old: new for old, new in _AXES.items() if old in cube.dims})
+    names = {old: new for old, new in _AXES.items() if old in cube.dims}
+    return cube.rename(names) if names else cube
 
 
 def chunked_plane(layer: xr.DataArray, source: str) -> da.Array:
+    if layer.dims == ("y", "x") and layer.chunks:
+        return cast(da.Array, layer.data)
     layer = layer.squeeze(
         [dim for dim, size in layer.sizes.items() if size == 1 and dim not in ("y", "x")]
     )
@@ -28,5 +33,4 @@ def chunked_plane(layer: xr.DataArray, source: str) -> da.Array:
         layer = layer.chunk(
             {dim: max(size // own.get(dim, 1), 1) * own.get(dim, 1) for dim, size in sizes}
         )
-    chunked: da.Array = layer.data
-    return chunked
+    return cast(da.Array, layer.data)

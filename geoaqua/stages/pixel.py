@@ -115,9 +115,11 @@ class PixelStage:
             "model_card": card.model_dump_json(),
             "model_sha256": self.model.sha256 or "",
             "settings": json.dumps(settings, default=int),
-            "bands": json.dumps({band: prepared[band].attrs for band in prepared}, default=str),
+            "bands": json.dumps(
+                {band: prepared.variables[band].attrs for band in prepared}, default=str
+            ),
         }
-        result = grid.dataset(variables, attrs).assign_coords({"class": card.class_names})
+        result = grid.dataset(variables, attrs, **{"class": card.class_names})
         result.encoding[SCENE_KEY] = prepared  # for the preview that `write` keeps
         return result
 
@@ -125,7 +127,8 @@ class PixelStage:
         count = self.windows.count((prepared.sizes["y"], prepared.sizes["x"]))
         runner = Runner.plan(self.model, self.windows, self.device, count)
         bands = [
-            prepared[band].data if band in prepared else None for band in self.model.card.bands
+            prepared.variables[band].data if band in prepared else None
+            for band in self.model.card.bands
         ]
         classes, probability = segment(bands, runner, block)
         if "cloud" in prepared.coords:
@@ -153,22 +156,24 @@ def prepare(scene: xr.Dataset, card: ModelCard) -> xr.Dataset:
     if empty := set(card.bands) & set(scene.attrs.get("empty_bands", "").split(",")):
         raise InputError(f"{label}: the file of its {min(empty)} band is empty. Download it again.")
     cloud = scene.coords.get("cloud")
-    scene = with_usual_axes(scene.drop_vars(["cloud", "clear_looks"], errors="ignore"))
+    if masks := [name for name in ("cloud", "clear_looks") if name in scene.variables]:
+        scene = scene.drop_vars(masks)
+    scene = with_usual_axes(scene)
     sources = {
-        band: scene[available[name]].assign_attrs(source_band=name)
+        band: (scene[available[name]], name)
         for band, name in zip(card.bands, fed, strict=True)
         if name
     }
-    if any(band.dtype.kind != "f" for band in sources.values()):
+    if any(band.dtype.kind != "f" for band, _ in sources.values()):
         raise InputError(f"{label}: holds integers, not reflectance. Open it with open_scene.")
-    chosen = Grid.of(scene).dataset(
+    grid = Grid.of(scene)
+    chosen = grid.dataset(
         {
-            name: (("y", "x"), chunked_plane(band, label), band.attrs)
-            for name, band in sources.items()
+            name: (("y", "x"), chunked_plane(band, label), band.attrs | {"source_band": own})
+            for name, (band, own) in sources.items()
         },
         scene.attrs,
     )
-    grid = Grid.of(chosen)
     shape = _shape_at(grid, card, label)
     if cloud is not None:
         mask = da.asarray(cloud.data)
