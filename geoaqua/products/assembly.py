@@ -37,19 +37,26 @@ def raster_layout(result: Result, kind: str) -> RasterLayout:
     return RasterLayout(legend.grid, np.uint8, ["class"], NO_DATA, palette=palette, tags=tags)
 
 
-def assemble_raster(path: Path, kind: str, result: Result, saved: SavedBlocks) -> None:
+def assemble_raster(path: Path, kind: str, result: Result, saved: SavedBlocks) -> dict[str, int]:
+    """Returns how many pixels of a class raster are `cloud`, and how many `no_data`."""
     layout = raster_layout(result, kind)
+    codes = {"cloud": CLOUD, "no_data": NO_DATA} if kind == "classes" else {}
+    counts = dict.fromkeys(codes, 0)
 
     def blocks() -> Iterator[tuple[Span, Span, np.ndarray]]:
         for position, (_, rows, columns) in enumerate(Blocks.of(result.classes)):
             shape = len(layout.band_names), *extent(rows, columns)
-            yield rows, columns, saved.pixels(position, kind, shape, layout.dtype)
+            pixels = saved.pixels(position, kind, shape, layout.dtype)
+            for name, code in codes.items():
+                counts[name] += int(np.count_nonzero(pixels == code))
+            yield rows, columns, pixels
 
-    # GDAL would add lines of its own to the one about a full disk.
-    check_space(path.parent, layout.size + saved.size)
-    write_cog(path, layout, blocks())
     if kind == "classes":
         path.with_suffix(".qml").write_text(qgis_style(result.legend.mapped), "utf-8")
+    else:  # GDAL would add lines of its own to the one about a full disk.
+        check_space(path.parent, layout.size + saved.size)
+    write_cog(path, layout, blocks())
+    return counts
 
 
 def assemble_polygons(

@@ -13,11 +13,9 @@ from rasterio.dtypes import dtype_rev, typename_fwd
 
 from geoaqua.core.blocks import Span
 from geoaqua.core.grid import Grid
+from geoaqua.products.class_cog import TILE, Colour, write_class_cog
 
-_TILE = 512
 _GDAL_CACHE_BYTES = 64 * 2**20
-
-Colour = tuple[int, int, int, int]
 
 
 @dataclass(frozen=True)
@@ -41,6 +39,10 @@ def write_cog(
     path: Path, layout: RasterLayout, blocks: Iterable[tuple[Span, Span, np.ndarray]]
 ) -> None:
     """Writes blocks of bands x rows x columns, in any order, to `path` in a scratch folder."""
+    if layout.palette:
+        name, nodata = layout.band_names[0], layout.nodata
+        write_class_cog(path, layout.grid, blocks, name, nodata, layout.palette, layout.tags)
+        return
     height, width = layout.grid.shape
     item = np.dtype(layout.dtype).itemsize
     raw, view = path.with_name("pixels.raw"), path.with_name("pixels.vrt")
@@ -60,11 +62,11 @@ def write_cog(
             view,
             path,
             driver="COG",
-            blocksize=_TILE,
+            blocksize=TILE,
             compress="deflate",
             level=3,
-            predictor="no" if layout.palette else "yes",
-            overview_resampling="nearest" if layout.palette else "average",
+            predictor="yes",
+            overview_resampling="average",
             num_threads="all_cpus",
             bigtiff="if_safer",
         )
@@ -98,10 +100,4 @@ def _virtual_raster(layout: RasterLayout, raw_name: str) -> Element:
             SubElement(band, tag).text = str(setting)
         if list(layout.band_names) == ["red", "green", "blue"]:
             SubElement(band, "ColorInterp").text = name
-        if layout.palette:
-            SubElement(band, "ColorInterp").text = "Palette"
-            table = SubElement(band, "ColorTable")
-            for code in range(256):
-                colour = layout.palette.get(code, (0, 0, 0, 0))
-                SubElement(table, "Entry", {f"c{i}": str(c) for i, c in enumerate(colour, start=1)})
     return root

@@ -20,6 +20,7 @@ from geoaqua.products.holdings import (
     shown_classes,
 )
 from geoaqua.products.saved_farms import SavedFarms
+from geoaqua.products.written_layer import written_layer
 
 DOUBTS = 18
 MAX_MAPS = 100  # of a recording, in the project
@@ -120,7 +121,15 @@ def _of_scene(scene: Holding) -> SceneDigest:
     pixel_area = float(np.prod(grid.pixel_size))
     area = pixel_area * np.prod(grid.shape)
     found = SceneDigest(totals=scene.record.get("totals", {}), area_m2=area)
-    if scene.raster:
+    if (
+        scene.raster
+        and (pixels := scene.record.get("pixels"))
+        and scene.is_as_written(scene.raster)
+    ):
+        found.cloud, found.unseen = (
+            pixels[k] / math.prod(grid.shape) for k in ("cloud", "no_data")
+        )
+    elif scene.raster:
         with opened(scene.raster) as raster:
             classes = raster.read(1, out_shape=reduced_shape(raster, _COUNTED_SIDE))
         found.cloud, found.unseen = (float(np.mean(classes == code)) for code in (CLOUD, NO_DATA))
@@ -137,12 +146,12 @@ def reduced_shape(raster: Any, side: float) -> tuple[int, int]:
 
 
 def _add_polygons(found: SceneDigest, scene: Holding, pixel_area: float) -> None:
-    farms, nothing = SavedFarms.without_shapes(scene), Total(polygons=0, area_m2=0)
-    totals = {entry.name: nothing for entry in shown_classes(scene.models[0]["card"])}
-    kinds = farms.names.dictionary_encode()
-    for code, name in enumerate(kinds.dictionary.to_pylist()):
-        areas = farms.area_m2[kinds.indices.to_numpy() == code]
-        totals[name] = Total(polygons=len(areas), area_m2=areas.sum())
+    nothing, speck_m2 = Total(polygons=0, area_m2=0), (_TELLING_PIXELS - 0.5) * pixel_area
+    names = [entry.name for entry in shown_classes(scene.models[0]["card"])]
+    with written_layer(scene) as layer:
+        farms = layer or SavedFarms.of(scene)
+        sums, unsure = farms.totals(names), farms.least_sure(DOUBTS, speck_m2)
+    totals = {name: Total(polygons=count, area_m2=area) for name, (count, area) in sums.items()}
     pairs = [(total, found.totals.get(name, nothing)) for name, total in totals.items()]
     found.is_edited = any(
         now.polygons != then.polygons or not math.isclose(now.area_m2, then.area_m2, rel_tol=1e-5)
@@ -151,16 +160,14 @@ def _add_polygons(found: SceneDigest, scene: Holding, pixel_area: float) -> None
     if found.is_edited or not found.totals:
         found.totals = totals
 
-    is_speck = farms.area_m2 < (_TELLING_PIXELS - 0.5) * pixel_area
-    rows = np.argsort(farms.confidence + is_speck, kind="stable")[:DOUBTS]
-    rows = rows[~np.isnan(farms.confidence[rows])]
+    corners = map(shapely.get_coordinates, shapely.oriented_envelope([row[3] for row in unsure]))
     found.doubts = [
         Doubt(
-            name=farms.names[row].as_py(),
-            confidence=farms.confidence[row],
-            area_m2=farms.area_m2[row],
-            is_speck=bool(is_speck[row]),
-            corners=shapely.get_coordinates(rectangle)[:4].tolist(),
+            name=name,
+            confidence=confidence,
+            area_m2=area,
+            is_speck=bool(area < speck_m2),
+            corners=points[:4].tolist(),
         )
-        for row, rectangle in zip(rows, shapely.oriented_envelope(farms.shapes(rows)), strict=True)
+        for (name, confidence, area, _), points in zip(unsure, corners, strict=True)
     ]

@@ -4,7 +4,7 @@ import json
 import sqlite3
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -24,8 +24,9 @@ from geoaqua.core.classes import MapClass
 from geoaqua.core.errors import GeoaquaError, InputError, root_cause
 from geoaqua.core.files import plain_path
 from geoaqua.core.grid import Grid, transformer
-from geoaqua.products.output_folder import PROVENANCE_VERSION, digest_of
+from geoaqua.products.output_folder import PROVENANCE_VERSION, remembered_digest
 from geoaqua.products.preview import PREVIEW_ENDING
+from geoaqua.products.sql import existing
 from geoaqua.sources.raster import open_dataset
 
 # What a damaged or hand-edited file raises.
@@ -127,12 +128,19 @@ class Holding:
         )
         return next(found, None)
 
-    @property
+    @cached_property
     def is_altered(self) -> bool:
         """Whether another program has written to the polygons' file."""
+        assert self.polygons
+        return Path(f"{self.polygons}-wal").exists() or not self.is_as_written(self.polygons)
+
+    def is_as_written(self, path: Path) -> bool:
+        return remembered_digest(path) == self.sha256.get(path.name)
+
+    @property
+    def unedited_package(self) -> Path | None:
         path = self.polygons
-        assert path
-        return Path(f"{path}-wal").exists() or digest_of(path) != self.sha256.get(path.name)
+        return path if path and path.suffix == ".gpkg" and not self.is_altered else None
 
     def read_polygons(self, columns: list[str]) -> pa.Table:
         """`columns`, and the shapes as WKB in `geometry`, in the grid's CRS."""
@@ -212,28 +220,12 @@ def read_features(path: Path, layer: str, columns: list[str]) -> pa.Table:
         return pa.table(fields | {"geometry": table.column(table.num_columns - 1)})
 
 
-def read_fields(path: Path, layer: str, columns: list[str]) -> pa.Table:
-    """A GeoPackage layer's feature numbers, as `fid`, and `columns`."""
-    with reading(path), warnings.catch_warnings(action="ignore"), plain_path(path) as plain:
-        _, table = pyogrio.read_arrow(
-            plain, layer=layer, columns=columns, read_geometry=False, return_fids=True
-        )
-        return pa.table({"fid": table.column(0)} | {name: table[name] for name in columns})
-
-
-def read_shapes(path: Path, layer: str, fids: np.ndarray) -> np.ndarray:
-    with reading(path), warnings.catch_warnings(action="ignore"), plain_path(path) as plain:
-        return shapely.from_wkb(pyogrio.raw.read(plain, layer=layer, columns=[], fids=fids)[2])
-
-
 def shapes_of(table: pa.Table) -> np.ndarray:
     return shapely.from_wkb(table["geometry"].to_numpy(), on_invalid="fix")
 
 
 def stored_layers(path: Path) -> list[StoredLayer]:
-    # Read-only connections would leave a journal behind, which passes for an open file.
-    address = f"{path.absolute().as_uri()}?mode=rw"
-    with reading(path), closing(sqlite3.connect(address, uri=True)) as database:
+    with reading(path), existing(path) as database:
         styles = {}
         if database.execute("SELECT 1 FROM sqlite_master WHERE name = 'layer_styles'").fetchone():
             query = "SELECT f_table_name, styleQML FROM layer_styles ORDER BY useAsDefault"

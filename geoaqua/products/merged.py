@@ -1,7 +1,6 @@
 """One GeoPackage with the polygons of every scene in a folder."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from pathlib import Path
 
 import pyarrow as pa
@@ -11,12 +10,13 @@ import shapely
 from geoaqua.core.blocks import token
 from geoaqua.core.errors import InputError
 from geoaqua.core.files import writing_to
+from geoaqua.products.feature_rows import FeatureRows
 from geoaqua.products.features import SCHEMA
 from geoaqua.products.holdings import Holding, find_holdings, reprojected, shapes_of, shown_classes
 from geoaqua.products.output_folder import OutputFolder
 from geoaqua.products.saved_farms import SavedFarms
 from geoaqua.products.styles import legend_style
-from geoaqua.products.vector_files import VectorLayer, geopackage_layers, write_geopackage
+from geoaqua.products.vector_files import VectorLayer, geopackage_layers, new_layer
 from geoaqua.products.writer import WRITE_FAILURES, Written
 
 MERGED = "merged"
@@ -46,10 +46,11 @@ def write_merged(folder: Path) -> tuple[Written, dict[str, str]]:
         for model, parts in layers.items():
             crs = parts[0].grid.crs if len({one.grid.crs for one in parts}) == 1 else _LONLAT
             style = legend_style(shown_classes(parts[0].record["model"]["card"]))
-            tables = _tables(parts, crs, left_out)
-            write_geopackage(
-                output.drafts / path.name, tables, VectorLayer(model, SCHEMA, crs, style)
-            )
+            layer = VectorLayer(model, SCHEMA, crs, style)
+            with new_layer(output.drafts / path.name, layer) as rows:
+                for scene in parts:
+                    if cause := _add_scene(rows, scene, crs):
+                        left_out[scene.name] = cause
         record = {
             "kind": MERGED,
             "layers": {model: [one.name for one in parts] for model, parts in layers.items()},
@@ -59,22 +60,22 @@ def write_merged(folder: Path) -> tuple[Written, dict[str, str]]:
         return Written([path], backups=output.publish({MERGED: record}, {path.name})), left_out
 
 
-def _tables(
-    scenes: list[Holding], crs: pyproj.CRS | None, left_out: dict[str, str]
-) -> Iterator[pa.Table]:
-    for scene in scenes:
-        try:
-            table = SavedFarms.of(scene, SCHEMA.names[:-1]).table.cast(SCHEMA)
-        except (InputError, pa.ArrowException) as error:  # The user may have changed its fields.
-            left_out[scene.name] = str(error)
-            continue
-        if scene.grid.crs != crs:
-            shapes = reprojected(shapes_of(table), scene.grid.crs, crs)
-            west, _, east, _ = shapely.bounds(shapes).T
-            across = east - west > 180  # the antimeridian; their longitudes go on past 180
-            shapes[across] = shapely.transform(
-                shapes[across], lambda x, y: (x % 360, y), interleaved=False
-            )
-            wkb = pa.array(shapely.to_wkb(shapes), pa.binary())
-            table = table.set_column(len(SCHEMA) - 1, "geometry", wkb)
-        yield table
+def _add_scene(rows: FeatureRows, scene: Holding, crs: pyproj.CRS | None) -> str | None:
+    """Returns why it cannot be added, if so."""
+    try:
+        if scene.grid.crs == crs and (path := scene.unedited_package) and rows.copy(path):
+            return None
+        table = SavedFarms.of(scene, SCHEMA.names[:-1]).table.cast(SCHEMA)
+    except (InputError, pa.ArrowException) as error:  # The user may have changed its fields.
+        return str(error)
+    if scene.grid.crs != crs:
+        shapes = reprojected(shapes_of(table), scene.grid.crs, crs)
+        west, _, east, _ = shapely.bounds(shapes).T
+        across = east - west > 180  # the antimeridian; their longitudes go on past 180
+        shapes[across] = shapely.transform(
+            shapes[across], lambda x, y: (x % 360, y), interleaved=False
+        )
+        wkb = pa.array(shapely.to_wkb(shapes), pa.binary())
+        table = table.set_column(len(SCHEMA) - 1, "geometry", wkb)
+    rows.add(table)
+    return None

@@ -15,9 +15,12 @@ from geoaqua.core.files import atomic_path, locked
 
 PROVENANCE_VERSION = 1
 _READY = "ready"
+_MOST_REMEMBERED = 20_000
 _SHAPEFILE_PARTS = (".shp", ".shx", ".dbf", ".prj", ".cpg")
 # Indexes and statistics that other programs keep beside a file, and that a new file makes wrong.
 _STALE_ENDINGS = {".tif": (".tif.aux.xml", ".tif.ovr"), ".shp": (".prj", ".qix", ".sbn", ".sbx")}
+
+_digests: dict[tuple[Any, ...], str] = {}
 
 
 class OutputFolder:
@@ -76,7 +79,9 @@ class OutputFolder:
                 backups.append(back_up(path))
             # An edited GeoPackage that only gains a layer stays marked as edited.
             digests[file] = (
-                None if is_edited and file not in replaced else digest_of(self.drafts / file)
+                None
+                if is_edited and file not in replaced
+                else remembered_digest(self.drafts / file)
             )
         for model, record in records.items():
             earlier = self.provenance["results"].get(model, {}).get("products", {})
@@ -165,6 +170,18 @@ def digest_of(path: Path) -> str:
         with part.open("rb") as content:
             hashlib.file_digest(content, lambda: digest)
     return digest.hexdigest()
+
+
+def remembered_digest(path: Path) -> str:
+    """Hashes a file once in a process, whatever it is renamed to, until it is written to.
+
+    What might replace a user's edit never relies on this.
+    """
+    stats = map(Path.stat, _parts(path))
+    state = tuple((one.st_dev, one.st_ino or path, one.st_size, one.st_mtime_ns) for one in stats)
+    if len(_digests) > _MOST_REMEMBERED:
+        _digests.clear()
+    return _digests.get(state) or _digests.setdefault(state, digest_of(path))
 
 
 def backup_path(path: Path) -> Path:

@@ -3,27 +3,24 @@
 The workers encode the tiles from the blocks that the model reads, and the writer only copies them.
 """
 
-import io
 import json
-import zlib
 from bisect import bisect
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
+import cv2
 import dask.array as da
 import numpy as np
-import pyarrow as pa
-import rasterio
-import tifffile
 import xarray as xr
 from dask.task_spec import List, Task, TaskRef
-from PIL import Image
 
 from geoaqua.core.blocks import BLOCK_SHAPE, Blocks, Layer, Pieces, extent, paste, token
 from geoaqua.core.grid import Grid
-from geoaqua.products.saved_blocks import SavedBlocks, pack_tables, with_blocks
+from geoaqua.products.saved_blocks import SavedBlocks, with_arrays
+from geoaqua.products.tiled_tiff import Level, deflated, shorts, tiled_tiff
 from geoaqua.sources.raster import RESULT_TAG
 
 PREVIEW_ENDING = ".preview.tif"
@@ -33,10 +30,14 @@ SCENE_KEY = "scene"
 
 _TILE = 256
 _QUALITY = 85
-# A block holds whole tiles of these reductions. Coarser ones are made from the blocks together.
-_BLOCK_REDUCTIONS = (1, 2, 4)
+# A block holds whole tiles of this many levels. Coarser ones are made from the blocks together.
+_BLOCK_LEVELS = 3
 _COARSE = 16
-_STRIP_ROWS = 32  # at a time, which stay in the processor's cache
+_ARRAYS = "preview-"  # how their names start in a saved block
+_JPEG_TAGS = shorts(
+    BitsPerSample=[8] * 3, SamplesPerPixel=3, Compression=7, PhotometricInterpretation=6
+)
+_MASK_TAGS = shorts(BitsPerSample=1, SamplesPerPixel=1, Compression=8, PhotometricInterpretation=4)
 _PICTURE_SCALES = (1 / 255, 1 / 65535)
 # Reflectance r shows as r / (r + this): water gets half of the tones, and land does not clip.
 _MID_TONE = 0.1
@@ -55,15 +56,17 @@ class Preview:
         scene = result.encoding.get(SCENE_KEY)
         if scene is None or not {"x", "y"} <= set(result.coords):
             return None
-        # The result may have been cut since.
-        scene = scene.sel({axis: slice(*result[axis].values[[0, -1]]) for axis in "yx"})
+        if not all(result.xindexes[axis].equals(scene.xindexes[axis]) for axis in "yx"):
+            # The result has been cut since, or is of tiles.
+            scene = scene.sel({axis: slice(*result[axis].values[[0, -1]]) for axis in "yx"})
         if not scene.sizes["y"] or not scene.sizes["x"]:
             return None
         choices = (["red", "green", "blue"], ["nir", "red", "green"], list(map(str, scene))[:1])
         names = next(names for names in choices if set(names) <= set(scene))
-        scale = scene[names[0]].attrs.get("source_scale", 1)
+        scale = scene.variables[names[0]].attrs.get("source_scale", 1)
         is_picture = bool(np.isclose(scale, _PICTURE_SCALES, atol=0).any())
-        return cls(Grid.of(scene), {name: scene[name].data for name in names}, is_picture)
+        bands = {name: scene.variables[name].data for name in names}
+        return cls(Grid.of(scene), bands, is_picture)
 
     @property
     def key(self) -> str:
@@ -80,143 +83,126 @@ class Preview:
         """
         keys = list(carriers)
         needed: Layer = {}
-        files: dict[Any, dict[str, Any]] = {key: {} for key in keys}
+        riders: dict[Any, list[TaskRef]] = {key: [] for key in keys}
         tops, lefts = ([start for start, _ in spans] for spans in (over.rows, over.columns))
         blocks, sources = self.blocks, list(map(Blocks.of, self.bands.values()))
-        for position, (index, rows, columns) in enumerate(blocks):
+        for index, rows, columns in blocks:
             key, pieces = blocks.key(index), [one.pieces(needed, rows, columns) for one in sources]
-            needed[key] = Task(key, _pack, List(*pieces), extent(rows, columns), self.is_picture)
+            settings = (rows[0], columns[0]), extent(rows, columns), self.is_picture
+            needed[key] = Task(key, _tiles_of_block, List(*pieces), *settings)
             row, column = bisect(tops, rows[0]) - 1, bisect(lefts, columns[0]) - 1
-            files[keys[row * len(lefts) + column]][f"preview-{position}"] = TaskRef(key)
-        tasks = {key: Task(key, with_blocks, carriers[key], **files[key]) for key in keys}
+            riders[keys[row * len(lefts) + column]].append(TaskRef(key))
+        tasks = {key: Task(key, with_arrays, carriers[key], *riders[key]) for key in keys}
         return tasks, needed
 
-    def assemble(self, path: Path, saved: SavedBlocks) -> None:
-        height, width = self.grid.shape
-        with tifffile.TiffWriter(path, bigtiff=height * width > 2**31) as tiff:
-            for reduction in _BLOCK_REDUCTIONS:
-                shape = -(-height // reduction), -(-width // reduction)
-                colours, masks = (self._tiles(saved, reduction, kind) for kind in ("jpeg", "mask"))
-                _write_level(tiff, shape, colours, masks, self.grid if reduction == 1 else None)
-                if max(shape) <= _TILE:
-                    break
-            coarse = self._coarse(saved)
-            picture, is_seen = Image.fromarray(coarse[..., :3]), coarse[..., 3] > 0
-            while max(picture.size) > _TILE // 2:
-                tiles = _encoded(picture, is_seen)
-                colours, masks = (iter(tiles[kind].to_pylist()) for kind in ("jpeg", "mask"))
-                _write_level(tiff, is_seen.shape, colours, masks, None)
-                picture, is_seen = picture.reduce(2), is_seen[::2, ::2]
-        _declare_jpeg(path)
-        with rasterio.open(path, "r+") as raster:
-            if self.grid.crs:
-                raster.crs = self.grid.crs.to_wkt()
-            described = {"version": PREVIEW_VERSION, "preview": list(self.bands)}
-            raster.update_tags(**{RESULT_TAG: json.dumps(described)})
+    def assemble(self, path: Path, saved: SavedBlocks, count: int) -> None:
+        """From the tiles that came with that many blocks."""
+        tags = {RESULT_TAG: json.dumps({"version": PREVIEW_VERSION, "preview": list(self.bands)})}
+        with tiled_tiff(path, self.grid, _TILE, tags) as tiff:
 
-    def _tiles(self, saved: SavedBlocks, reduction: int, kind: str) -> Iterator[bytes]:
-        per_row = len(self.blocks.columns)
-        for first in range(0, len(self.blocks.rows) * per_row, per_row):
-            row = [saved.table(f"preview-{first + at}", str(reduction)) for at in range(per_row)]
-            yield from pa.concat_tables(row).sort_by("top")[kind].to_pylist()
+            def add_level(shape: Sequence[int]) -> tuple[Level, Level]:
+                kind = int(bool(tiff.levels))
+                return tiff.level(shape, kind, _JPEG_TAGS), tiff.level(shape, kind + 4, _MASK_TAGS)
 
-    def _coarse(self, saved: SavedBlocks) -> np.ndarray:
-        """Rows x columns x red, green, blue and whether there is data."""
-        whole = np.empty((*(-(-size // _COARSE) for size in self.grid.shape), 4), np.uint8)
-        for position, (_, *spans) in enumerate(self.blocks):
-            part = whole[tuple(slice(start // _COARSE, -(-end // _COARSE)) for start, end in spans)]
-            pixels = saved.table(f"preview-{position}", "coarse")["pixels"][0].as_py()
-            part[:] = np.frombuffer(pixels, np.uint8).reshape(part.shape)
-        return whole
+            shapes = [_reduced(self.grid.shape, 2**number) for number in range(_BLOCK_LEVELS)]
+            needed = 1 + sum(max(shape) > _TILE for shape in shapes[:-1])
+            levels = list(map(add_level, shapes[:needed]))
+            coarse = np.empty((*_reduced(self.grid.shape, _COARSE), 4), np.uint8)
+            for position in range(count):
+                for name, array in saved.arrays(position, _ARRAYS).items():
+                    level, top, left = map(int, name.removeprefix(_ARRAYS).split("-"))
+                    if level == _BLOCK_LEVELS:
+                        coarse[top : top + array.shape[0], left : left + array.shape[1]] = array
+                    elif level < needed:
+                        _add_tiles(levels[level], top // _TILE, left // _TILE, array)
+            picture, is_seen = coarse[..., :3], coarse[..., 3] > 0
+            while max(is_seen.shape) > _TILE // 2:
+                _add_tiles(add_level(is_seen.shape), 0, 0, _encoded(picture, is_seen))
+                picture, is_seen = _shrunk(picture, is_seen, 2)
 
 
-def _pack(bands: Sequence[Pieces], shape: tuple[int, int], is_picture: bool) -> bytes:
+def _reduced(shape: Sequence[int], factor: int) -> tuple[int, int]:
+    return -(-shape[0] // factor), -(-shape[1] // factor)
+
+
+def _tiles_of_block(
+    bands: Sequence[Pieces], origin: tuple[int, int], shape: tuple[int, int], is_picture: bool
+) -> dict[str, np.ndarray]:
+    """By level and place: its tiles, and lastly its coarse pixels and where they have data."""
     planes = [
         pieces[0][1] if len(pieces) == 1 else paste(pieces, np.empty(shape, np.float32))
         for pieces in bands
     ]
-    tones, is_seen = np.empty((len(planes), *shape), np.uint8), np.ones(shape, bool)
-    for top in range(0, shape[0], _STRIP_ROWS):
-        rows = slice(top, top + _STRIP_ROWS)
-        for plane, target in zip(planes, tones, strict=True):
-            is_seen[rows] &= np.isfinite(plane[rows])
-            target[rows] = _tones(plane[rows], is_picture)
-    picture = Image.merge("RGB", (list(map(Image.fromarray, tones)) * 3)[:3])
-    tables, done = {}, 1
-    for reduction in (*_BLOCK_REDUCTIONS, _COARSE):
-        picture = picture.reduce(reduction // done) if reduction > done else picture
-        mask, done = is_seen[::reduction, ::reduction], reduction
-        if reduction == _COARSE:
-            tables["coarse"] = pa.table(
-                {"pixels": [np.dstack([np.asarray(picture), mask]).tobytes()]}
-            )
-        else:
-            tables[str(reduction)] = _encoded(picture, mask)
-    return pack_tables(tables)
+    is_seen = np.isfinite(planes[0])
+    for plane in planes[1:]:
+        is_seen &= np.isfinite(plane)
+    tones = [_tones(plane, is_picture) for plane in planes]
+    if not is_seen.all():
+        tones = [tone * is_seen for tone in tones]
+    picture = cv2.merge((tones * 3)[2::-1])  # OpenCV takes blue first.
+    arrays, done = {}, 1
+    for level, reduction in enumerate([*(2**level for level in range(_BLOCK_LEVELS)), _COARSE]):
+        (picture, is_seen), done = _shrunk(picture, is_seen, reduction // done), reduction
+        name = f"{_ARRAYS}{level}-{origin[0] // reduction}-{origin[1] // reduction}"
+        is_coarse = level == _BLOCK_LEVELS
+        arrays[name] = np.dstack([picture, is_seen]) if is_coarse else _encoded(picture, is_seen)
+    return arrays
 
 
 def _tones(values: np.ndarray, is_picture: bool) -> np.ndarray:
-    tones = values.clip(0, 1 if is_picture else _WHITE)
-    if not is_picture:
-        tones /= tones + np.float32(_MID_TONE)
-    tones *= np.float32(255.5 if is_picture else 255.5 * (_WHITE + _MID_TONE) / _WHITE)
-    with np.errstate(invalid="ignore"):  # Whatever NaN becomes is masked.
-        return tones.astype(np.uint8)
+    """OpenCV rounds, and clips to 8 bits, in the same pass."""
+    values = np.asarray(values, np.float32)
+    if is_picture:
+        return cv2.addWeighted(values, 255, values, 0, 0, dtype=cv2.CV_8U)
+    divisor = np.maximum(values, 0)
+    divisor += np.float32(_MID_TONE)
+    return cv2.divide(values, divisor, scale=255 * (_WHITE + _MID_TONE) / _WHITE, dtype=cv2.CV_8U)
 
 
-def _encoded(picture: Image.Image, is_seen: np.ndarray) -> pa.Table:
-    """Each tile's colours and mask, as a TIFF stores them."""
-    bits = np.packbits(is_seen, axis=1)
-    bits = np.pad(bits, [(0, -len(bits) % _TILE), (0, -bits.shape[1] % (_TILE // 8))])
-    tiles = []
-    for top in range(0, picture.height, _TILE):
-        for left in range(0, picture.width, _TILE):
-            tile, jpeg = picture.crop((left, top, left + _TILE, top + _TILE)), io.BytesIO()
-            tile.save(jpeg, "JPEG", quality=_QUALITY, subsampling="4:2:0")
-            mask = bits[top : top + _TILE, left // 8 : (left + _TILE) // 8].tobytes()
-            tiles.append({"top": top, "jpeg": jpeg.getvalue(), "mask": zlib.compress(mask, 1)})
-    return pa.Table.from_pylist(tiles)
+def _padded(picture: np.ndarray, multiple: int) -> np.ndarray:
+    below, right = (-size % multiple for size in picture.shape[:2])
+    if not below and not right:
+        return picture
+    return cv2.copyMakeBorder(picture, 0, below, 0, right, cv2.BORDER_REPLICATE)
 
 
-def _write_level(
-    tiff: tifffile.TiffWriter,
-    shape: tuple[int, int],
-    colours: Iterator[bytes],
-    masks: Iterator[bytes],
-    grid: Grid | None,
-) -> None:
-    """An overview has no `grid`."""
-    is_overview, tags = grid is None, []
-    if grid:
-        a, b, c, d, e, f = grid.transform[:6]
-        tags = [("ModelTransformationTag", "d", 16, (a, b, 0, c, d, e, 0, f, *[0] * 7, 1), True)]
-    tiff.write(
-        colours,
-        shape=(*shape, 3),
-        dtype=np.uint8,
-        tile=(_TILE, _TILE),
-        compression="zlib",
-        photometric="rgb",
-        subfiletype=int(is_overview),
-        extratags=tags,
-        metadata=None,
-    )
-    tiff.write(
-        masks,
-        shape=shape,
-        dtype=bool,
-        tile=(_TILE, _TILE),
-        compression="zlib",
-        photometric="mask",
-        subfiletype=tifffile.FILETYPE.MASK | is_overview,
-        metadata=None,
-    )
+def _shrunk(picture: np.ndarray, is_seen: np.ndarray, factor: int) -> tuple[np.ndarray, np.ndarray]:
+    if factor > 1:
+        is_seen = is_seen[::factor, ::factor]
+        picture = cv2.resize(
+            _padded(picture, factor), is_seen.shape[::-1], interpolation=cv2.INTER_AREA
+        )
+    return picture, is_seen
 
 
-def _declare_jpeg(path: Path) -> None:
-    """tifffile writes this tag only with a JPEG codec installed, even for finished tiles."""
-    with tifffile.TiffFile(path, mode="r+") as tiff:
-        for page in list(tiff.pages)[::2]:
-            tags = page.aspage().tags
-            tags["Compression"].overwrite(tifffile.COMPRESSION.JPEG)
-            tags["PhotometricInterpretation"].overwrite(tifffile.PHOTOMETRIC.YCBCR)
+def _encoded(picture: np.ndarray, is_seen: np.ndarray) -> np.ndarray:
+    """Each tile's colours and then its mask, as a TIFF stores them, behind a table of sizes."""
+    picture, bits = _padded(picture, _TILE), None
+    if not is_seen.all():
+        bits = np.zeros((len(picture), picture.shape[1] // 8), np.uint8)
+        bits[: len(is_seen), : -(-is_seen.shape[1] // 8)] = np.packbits(is_seen, axis=1)
+    counts, parts = _reduced(picture.shape, _TILE), []
+    for row, column in np.ndindex(counts):
+        rows, left = slice(row * _TILE, (row + 1) * _TILE), column * _TILE
+        tile = picture[rows, left : left + _TILE]
+        parts.append(cv2.imencode(".jpg", tile, [cv2.IMWRITE_JPEG_QUALITY, _QUALITY])[1].tobytes())
+        parts.append(
+            _full_mask() if bits is None else deflated(bits[rows, left // 8 : (left + _TILE) // 8])
+        )
+    table = np.array([*counts, *map(len, parts)], "<u4")
+    return np.frombuffer(b"".join([table.tobytes(), *parts]), np.uint8)
+
+
+def _add_tiles(levels: tuple[Level, Level], top: int, left: int, encoded: np.ndarray) -> None:
+    """`top` and `left` count tiles."""
+    rows, columns = np.frombuffer(encoded, "<u4", 2).tolist()
+    sizes = np.frombuffer(encoded, "<u4", 2 * (1 + rows * columns)).tolist()[2:]
+    start = len(encoded) - sum(sizes)
+    for (row, column, kind), size in zip(np.ndindex(rows, columns, 2), sizes, strict=True):
+        levels[kind].add(top + row, left + column, encoded.data[start : start + size])
+        start += size
+
+
+@cache
+def _full_mask() -> bytes:
+    return deflated(np.full((_TILE, _TILE // 8), 255, np.uint8))

@@ -9,7 +9,7 @@ import dask.array as da
 import numpy as np
 from dask.task_spec import DataNode, List, Task, TaskRef
 
-from geoaqua.core.blocks import Layer, token
+from geoaqua.core.blocks import PART, Layer, token
 from geoaqua.core.graphs import INFERENCE, first_needs, is_named, whole_graph
 from geoaqua.core.streaming import stream
 from geoaqua.products.saved_blocks import SavedBlocks
@@ -44,6 +44,8 @@ def save_blocks(
     weights = {key: sizes[at] if sizes else 1 for key, (_, at) in places.items()}
     pending = [key for key, (store, at) in places.items() if not store.has(at)]
     unsaved = set(pending)
+    for tasks, store in jobs:
+        store.expect(position for position, key in enumerate(tasks) if key in unsaved)
     graph = whole_graph(
         shared | {k: task for tasks, _ in jobs for k, task in tasks.items()}, arrays
     )
@@ -91,7 +93,7 @@ def _seams(graph: Layer, keys: Sequence[Any]) -> list[tuple[Any, Any, Any]]:
     return [
         (seam, owners[source], taker)
         for seam, taker in owners.items()
-        if is_named(seam, f"part-{INFERENCE}")
+        if is_named(seam, PART + INFERENCE)
         for source in graph[seam].dependencies
         if owners[source] != taker
     ]

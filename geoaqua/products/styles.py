@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from functools import lru_cache
 from xml.etree.ElementTree import Element, SubElement, fromstring, tostring
 
 from geoaqua.core.classes import CLOUD, MapClass
@@ -17,7 +18,7 @@ def qgis_style(classes: Sequence[MapClass]) -> str:
 
     It serves polygons and rasters alike, since `NAME.qml` styles both `NAME.shp` and `NAME.tif`.
     """
-    return legend_style(classes[1:])
+    return _shared_style(tuple(classes[1:]))
 
 
 def legend_style(
@@ -28,6 +29,9 @@ def legend_style(
     _add_polygon_renderer(root, shown, field)
     _add_raster_renderer(root, shown, has_cloud, opacity)
     return tostring(root, encoding="unicode")
+
+
+_shared_style = lru_cache(legend_style)  # Hundreds of scenes share a few.
 
 
 def frame_style(classes: Sequence[MapClass] = (), symbol: str = "fill") -> str:

@@ -3,10 +3,12 @@
 import json
 import sqlite3
 import struct
+import tempfile
 import warnings
-from collections.abc import Callable, Iterable
-from contextlib import closing
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,6 +18,7 @@ import pyproj
 
 from geoaqua.core.errors import OutputError
 from geoaqua.core.files import plain_path
+from geoaqua.products.feature_rows import FeatureRows, filling
 from geoaqua.products.features import SCHEMA
 from geoaqua.products.result import Legend
 from geoaqua.products.styles import qgis_style
@@ -51,6 +54,33 @@ class VectorLayer:
 
 def write_geopackage(path: Path, tables: Tables, layer: VectorLayer) -> None:
     """Adds or replaces the layer, with its style; other layers stay."""
+    if layer.schema != SCHEMA:
+        _write_geopackage_with_gdal(path, tables, layer)
+        return
+    with new_layer(path, layer) as rows:
+        for table in tables:
+            rows.add(table)
+
+
+@contextmanager
+def new_layer(path: Path, layer: VectorLayer) -> Iterator[FeatureRows]:
+    """As `write_geopackage`, for the caller to fill with polygons."""
+    if path.exists():
+        _write_geopackage_with_gdal(path, [], layer)
+    else:
+        path.write_bytes(_empty_geopackage(layer))
+    with filling(path, layer.name) as rows:
+        yield rows
+
+
+@lru_cache(maxsize=16)
+def _empty_geopackage(layer: VectorLayer) -> bytes:
+    with tempfile.TemporaryDirectory() as scratch:
+        _write_geopackage_with_gdal(path := Path(scratch, "empty.gpkg"), [], layer)
+        return path.read_bytes()
+
+
+def _write_geopackage_with_gdal(path: Path, tables: Tables, layer: VectorLayer) -> None:
     # QGIS 3.22 warns of version 1.4.
     _write_with_gdal(path, tables, layer, "GPKG", dataset_options={"VERSION": "1.3"})
     with closing(sqlite3.connect(path)) as database, database:

@@ -4,8 +4,11 @@ import os
 import shutil
 import sqlite3
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -32,6 +35,8 @@ from geoaqua.products.vector_files import WRITERS, geopackage_layers
 from geoaqua.sources.naming import split_names
 
 WRITE_FAILURES = (RasterioError, CPLE_BaseError, DataSourceError, DataLayerError, sqlite3.Error)
+# The files that are made while the blocks come in. GDAL makes the others, after them.
+_DRAFTED_EARLY = ("classes", "gpkg")
 _FORMAT_SYNONYMS = {"geopackage": "gpkg", "shapefile": "shp", "geoparquet": "parquet"}
 
 
@@ -233,9 +238,8 @@ class _Job:
 
     @property
     def contents(self) -> Contents:
-        return Contents(
-            "probability" in self.wanted, bool(self.wanted.keys() & WRITERS), self.min_area
-        )
+        classes, probability = (kind in self.wanted for kind in RASTERS)
+        return Contents(classes, probability, bool(self.wanted.keys() & WRITERS), self.min_area)
 
     def _file_name(self, kind: str) -> str:
         return file_name(self.result.legend.scene, self.result.legend.model, kind)
@@ -249,15 +253,26 @@ def file_name(scene: str, model: str, kind: str) -> str:
 def _run(
     jobs: list[_Job], output: OutputFolder, written: Written, progress: Progress | None
 ) -> None:
-    rasters = [raster_layout(job.result, k) for job in jobs for k in job.wanted if k in RASTERS]
-    check_space(output.folder, max((layout.size for layout in rasters), default=0))
+    for job in jobs:
+        if "probability" in job.wanted:
+            check_space(output.folder, raster_layout(job.result, "probability").size)
     started = time.perf_counter()
-    stores = _compute_blocks(jobs, output, progress)
-    computed = time.perf_counter()
-    records = {
-        job.result.legend.model: _draft_files(job, store, output)
+    stores, compute = _planned_blocks(jobs, output, progress)
+    records = {job.result.legend.model: _record(job, output) for job in jobs}
+    drafts: list[tuple[str, Callable[[], None]]] = [
+        (kind, partial(_draft, kind, job, store, output, records[job.result.legend.model]))
         for job, store in zip(jobs, stores, strict=True)
-    }
+        for kind in job.wanted
+    ]
+    is_large = any(job.result.classes.npartitions > 1 for job in jobs)
+    early = _DRAFTED_EARLY if is_large else ()
+    lanes = [[draft for kind, draft in drafts if kind == own] for own in early]
+    with _alongside(lanes, stores):
+        compute()
+        computed = time.perf_counter()
+        for kind, draft in drafts:
+            if kind not in early:
+                draft()
     seconds = {"blocks": computed - started, "files": time.perf_counter() - computed}
     for record in records.values():
         record["seconds"] = {step: round(value, 2) for step, value in seconds.items()}
@@ -266,9 +281,31 @@ def _run(
     written.files = [*(output.folder / file for file in files), output.provenance_path]
 
 
-def _compute_blocks(
+@contextmanager
+def _alongside(lanes: list[list[Callable[[], None]]], stores: list[SavedBlocks]) -> Iterator[None]:
+    """Runs each lane's drafting in a thread, which reads every block as soon as it is saved."""
+    for store in stores:
+        store.expect()
+    with ThreadPoolExecutor(len(lanes) or 1, thread_name_prefix="geoaqua-draft") as pool:
+        try:
+            running = [pool.submit(_in_order, lane) for lane in lanes if lane]
+            yield
+            for lane in running:
+                lane.result()
+        finally:
+            for store in stores:
+                store.abandon()
+
+
+def _in_order(steps: list[Callable[[], None]]) -> None:
+    for step in steps:
+        step()
+
+
+def _planned_blocks(
     jobs: list[_Job], output: OutputFolder, progress: Progress | None
-) -> list[SavedBlocks]:
+) -> tuple[list[SavedBlocks], Callable[[], None]]:
+    """Each job's store, and the function that fills them."""
     blocks = []
     tiles: Layer = {}
     arrays = [array for job in jobs for array in job.result.arrays]
@@ -284,24 +321,27 @@ def _compute_blocks(
             tasks, tiles = job.preview.riding(tasks, places)
             arrays += job.preview.bands.values()
         blocks.append((tasks, SavedBlocks(output.work / name)))
-    save_blocks(blocks, tiles, arrays, progress, output.drafts)
-    return [store for _, store in blocks]
+    compute = partial(save_blocks, blocks, tiles, arrays, progress, output.drafts)
+    return [store for _, store in blocks], compute
 
 
-def _draft_files(job: _Job, store: SavedBlocks, output: OutputFolder) -> dict[str, Any]:
+def _record(job: _Job, output: OutputFolder) -> dict[str, Any]:
     earlier = output.provenance["results"].get(job.result.legend.model, {})
     record = record_of(job.result, {"min_area": job.min_area})
-    record["totals"] = earlier.get("totals", {})
-    record["products"] = {file: job.key(kind) for kind, file in job.wanted.items()}
-    for kind, file in job.wanted.items():
-        draft, final = output.drafts / file, output.folder / file
-        if job.preview and kind == "preview":
-            job.preview.assemble(draft, store)
-            continue
-        if kind in RASTERS:
-            assemble_raster(draft, kind, job.result, store)
-            continue
+    record |= {"totals": earlier.get("totals", {}), "pixels": earlier.get("pixels", {})}
+    return record | {"products": {file: job.key(kind) for kind, file in job.wanted.items()}}
+
+
+def _draft(
+    kind: str, job: _Job, store: SavedBlocks, output: OutputFolder, record: dict[str, Any]
+) -> None:
+    """Makes one file, and notes in `record` what it holds."""
+    draft, final = output.drafts / job.wanted[kind], output.folder / job.wanted[kind]
+    if job.preview and kind == "preview":
+        job.preview.assemble(draft, store, job.result.classes.npartitions)
+    elif kind in RASTERS:
+        record["pixels"].update(assemble_raster(draft, kind, job.result, store))
+    else:
         if kind == "gpkg" and geopackage_layers(final) and not draft.exists():
             shutil.copyfile(final, draft)
         record["totals"] = assemble_polygons(draft, kind, job.result, store, job.min_area)
-    return record

@@ -121,7 +121,7 @@ def test_killed_halfway_leaves_no_result_and_resumes(run, pixel_model, tmp_path,
         # A test run in the background would hand on its deafness to Ctrl-C.
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
-        while process.poll() is None and not list(out.glob(".*/*/1.npz")):
+        while process.poll() is None and not list(out.glob(".*/*/1.block")):
             time.sleep(0.005)
         process.send_signal(stop)
         assert "Traceback" not in process.communicate()[1]

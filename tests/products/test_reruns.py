@@ -129,7 +129,7 @@ def test_an_interrupted_run_resumes(result, counting, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         geoaqua.write(result, tmp_path, progress=interrupt)
     assert [path.name for path in tmp_path.iterdir()] == [".scene.partial"]
-    damaged = next(tmp_path.rglob("0.npz"))
+    damaged = next(tmp_path.rglob("0.block"))
     damaged.write_bytes(damaged.read_bytes()[:100])
     counting.calls.clear()
     geoaqua.write(result, tmp_path)

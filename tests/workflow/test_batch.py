@@ -279,7 +279,7 @@ def test_no_window_of_a_finished_block_runs_again(counting, tmp_path, saved):
     with dask.config.set(scheduler="sync", num_workers=1):
         with pytest.raises(KeyboardInterrupt):
             geoaqua.write(result, tmp_path, probability=True, progress=interrupt)
-        finished = [int(path.stem) for path in tmp_path.rglob("?.npz")]
+        finished = [int(path.stem) for path in tmp_path.rglob("?.block")]
         counting.calls.clear()
         geoaqua.write(result, tmp_path, probability=True)
     windows_by_block = np.outer([1, 2, 2], [1, 2, 2]).ravel()

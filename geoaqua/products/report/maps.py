@@ -20,7 +20,7 @@ from geoaqua.products.styles import CLOUD_COLOUR, Colour
 
 # The longer side in the drawing's own units, so that whole numbers are fine enough.
 _UNITS = 50_000
-_MAX_TIPS = 1500
+MAX_TIPS = 1500
 _DOT_CELLS = 900
 _MIN_ASPECT = 0.45
 
@@ -119,7 +119,7 @@ class Map:
             paths[shape] += (
                 f"M{numbers[start]} {numbers[start + 1]}l{' '.join(numbers[start + 2 : end - 2])}z"
             )
-        has_tips = tips is not None and len(paths) <= _MAX_TIPS
+        has_tips = tips is not None and len(paths) <= MAX_TIPS
         drawn = list(zip(paths, tips, strict=True)) if tips and has_tips else [("".join(paths), "")]
         self.shapes.append(Shapes(css(rgb), is_filled, drawn))
 
@@ -127,12 +127,13 @@ class Map:
         self.legend[name] = css(rgb), True
         cell = _UNITS / _DOT_CELLS * size
         shape = int(self.height / cell) + 1, int(self.width / cell) + 1
-        span = [(0, count * cell) for count in shape]
-        x, y = self._placed(points).T
-        counts, *_ = np.histogram2d(y, x, bins=shape, range=span)
-        picture = Image.fromarray((counts > 0).view(np.uint8))
+        columns, rows = (self._placed(points) // cell).T
+        is_shown = (rows >= 0) & (rows < shape[0]) & (columns >= 0) & (columns < shape[1])
+        dots = np.zeros(shape, np.uint8)
+        dots[rows[is_shown].astype(int), columns[is_shown].astype(int)] = 1
+        picture = Image.fromarray(dots)
         picture.putpalette(bytes([0, 0, 0, 0, *rgb, 255]), "RGBA")
-        matrix = f"{span[1][1]} 0 0 {span[0][1]} 0 0"
+        matrix = f"{shape[1] * cell} 0 0 {shape[0] * cell} 0 0"
         self.pictures.append(Picture(address_of(picture), matrix, is_sharp=True))
 
     def add_labels(self, shapes: np.ndarray, names: Sequence[str]) -> None:

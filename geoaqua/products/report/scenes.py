@@ -9,6 +9,7 @@ import shapely
 from PIL import Image
 
 from geoaqua.core.classes import MapClass
+from geoaqua.core.grid import transformer
 from geoaqua.products.contents import FolderContents
 from geoaqua.products.digests import DOUBTS, Doubt, SceneDigest, Total
 from geoaqua.products.ground import Ground, do_overlap
@@ -22,8 +23,9 @@ from geoaqua.products.holdings import (
     shapes_of,
     shown_classes,
 )
-from geoaqua.products.report.maps import Map, address_of
+from geoaqua.products.report.maps import MAX_TIPS, Map, address_of
 from geoaqua.products.styles import GUIDE_COLOUR
+from geoaqua.products.written_layer import written_layer
 
 MAX_MAPS = 4
 # What the maps of one section share. These bound the page's size and the time that it takes.
@@ -31,6 +33,7 @@ MAX_SIDE = 2800
 MAX_POINTS = 300_000
 MAX_PICTURES = 40
 _MAX_POLYGONS = 20_000
+_FEWEST_POINTS = 5  # of a polygon
 _THUMBNAIL = 144
 _MAX_GAIN = 4
 _THUMBNAIL_PIXELS = 40  # of the scene, at least
@@ -192,13 +195,31 @@ def _scene_map(scene: Holding, digest: SceneDigest, share: float) -> Map:
     if scene.raster and digest.cloud:
         drawn.add_classes(scene.raster, [], side)
     if scene.polygons:
-        table = scene.read_polygons(["class"])
-        shapes, names = ground.take(shapes_of(table), scene.grid.crs), table["class"].to_numpy()
-        for entry in classes:
-            own = shapes[names == entry.name]
-            tips = [f"{entry.name}, {area_text(area)}" for area in ground.areas(own)]
-            drawn.add_shapes(entry.name, own, entry.rgb, MAX_POINTS * share, tips)
+        _add_polygons(drawn, scene, digest, classes, MAX_POINTS * share)
     return drawn
+
+
+def _add_polygons(
+    drawn: Map, scene: Holding, digest: SceneDigest, classes: list[MapClass], max_points: float
+) -> None:
+    ground, crs = drawn.ground, scene.grid.crs
+    with written_layer(scene) as layer:
+        if not layer:
+            table = scene.read_polygons(["class"])
+            shapes, names = shapes_of(table), table["class"].to_numpy()
+        for entry in classes:
+            count = digest.totals[entry.name].polygons if entry.name in digest.totals else 0
+            if layer and count * _FEWEST_POINTS > max_points:  # Dots need no shapes.
+                x, y = layer.centres(entry.name).T
+                if crs != ground.crs:
+                    x, y = transformer(crs, ground.crs).transform(x, y)
+                drawn.add_dots(entry.name, np.column_stack([x, y]), entry.rgb)
+                continue
+            own = layer.shapes(entry.name) if layer else shapes[names == entry.name]
+            own = ground.take(own, crs)
+            areas = ground.areas(own) if len(own) <= MAX_TIPS else ()
+            tips = [f"{entry.name}, {area_text(area)}" for area in areas]
+            drawn.add_shapes(entry.name, own, entry.rgb, max_points, tips)
 
 
 def _thumbnail(scene: Holding, doubt: Doubt) -> Thumbnail:
