@@ -6,12 +6,13 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from geoaqua.core.class_pixels import is_among
 from geoaqua.core.classes import NO_DATA
 from geoaqua.core.errors import InputError
 from geoaqua.engine.inference import best_class, softmax
 from geoaqua.engine.runner import Runner
 from geoaqua.engine.runtime import Window, margins
-from geoaqua.models.card import SIDE_STEP, ModelCard
+from geoaqua.models.card import SIDE_STEP
 
 # Larger frames are shrunk for a model that takes them whole. Full HD fits.
 MOST_WHOLE_PIXELS = 2_200_000
@@ -116,7 +117,8 @@ def segment_image(sums: np.ndarray, wanted: np.ndarray, runner: Runner) -> Segme
     """Classes for the `wanted` pixels, from `image_margins`."""
     card = runner.model.card
     classes = best_class(sums)
-    is_listed = cv2.LUT(classes, _listed(card)).view(bool) & wanted
+    # No data goes on the list too, since here it means a failure.
+    is_listed = is_among(classes, [NO_DATA, *card.mapped_values[1:]]) & wanted
     rows, columns = np.divmod(np.flatnonzero(is_listed), wanted.shape[1])
     found = sums[:, rows, columns, None]
     if not np.isfinite(found).all():
@@ -128,10 +130,3 @@ def segment_image(sums: np.ndarray, wanted: np.ndarray, runner: Runner) -> Segme
     confidence = softmax(found, down[rows] * across[columns], np.ones(1, np.float32)).max(axis=0)
     np.copyto(classes, NO_DATA, where=~wanted)
     return Segmentation(classes, rows, columns, classes[rows, columns], confidence[:, 0])
-
-
-def _listed(card: ModelCard) -> np.ndarray:
-    """By value, whether a pixel goes on the list. No data does, since there it means a failure."""
-    table = np.zeros(256, np.uint8)
-    table[[NO_DATA, *(entry.value for entry in card.mapped_classes[1:])]] = 1
-    return table

@@ -74,17 +74,8 @@ def _infer(
     card, size = runner.model.card, runner.windows.size
     height, width = extent
     # An image smaller than a window is padded with no data.
-    region = np.empty((len(bands), max(height, size), max(width, size)), np.float32)
-    valid = np.zeros(region.shape[1:], bool)
-    valid[:height, :width] = True
-    for plane, pieces in zip(region, bands, strict=True):
-        if pieces is None:
-            plane[:] = np.nan
-        else:
-            valid &= np.isfinite(paste(pieces, onto=plane))
+    region, valid = pasted(bands, extent, (max(height, size), max(width, size)))
     is_whole = bool(valid.all())
-    if not is_whole:
-        np.copyto(region, np.nan, where=~valid)
 
     lacks_a_band = any(pieces is None for pieces in bands)
     windows = []
@@ -108,6 +99,22 @@ def _infer(
     if not is_whole:
         np.copyto(sums, np.nan, where=~valid)
     return sums[:, :height, :width]
+
+
+def pasted(
+    bands: Sequence[Pieces | None], extent: tuple[int, int], shape: tuple[int, int]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Bands x `shape`, and where it is valid. It is NaN elsewhere, as it is beyond `extent`."""
+    region, valid = np.empty((len(bands), *shape), np.float32), np.zeros(shape, bool)
+    valid[: extent[0], : extent[1]] = True
+    for plane, pieces in zip(region, bands, strict=True):
+        if pieces is None:
+            plane[:] = np.nan
+        else:
+            valid &= np.isfinite(paste(pieces, onto=plane))
+    if not valid.all():
+        np.copyto(region, np.nan, where=~valid)
+    return region, valid
 
 
 def _check_is_reflectance(region: np.ndarray) -> None:

@@ -133,6 +133,10 @@ class ModelCard(BaseModel):
         return [entry for entry in self.classes if entry.name not in self.not_sea]
 
     @property
+    def mapped_values(self) -> list[int]:
+        return [entry.value for entry in self.mapped_classes]
+
+    @property
     def class_names(self) -> list[str]:
         return [entry.name for entry in self.classes]
 

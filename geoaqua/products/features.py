@@ -12,6 +12,7 @@ import xarray as xr
 from dask.task_spec import Task, TaskRef
 
 from geoaqua.core.blocks import Blocks, Layer
+from geoaqua.core.class_pixels import is_among
 from geoaqua.core.classes import BACKGROUND
 from geoaqua.core.errors import InputError
 from geoaqua.core.streaming import stream
@@ -100,9 +101,8 @@ def block_features(
 ) -> tuple[pa.Table, Fragments]:
     """The finished polygons of one block, and the fragments that wait for its neighbours."""
     if legend.not_sea:
-        kept = np.arange(256, dtype=np.uint8)
-        kept[[entry.value for entry in legend.classes if entry not in legend.mapped]] = BACKGROUND
-        classes = kept[classes]
+        is_not_sea = is_among(classes, (e.value for e in legend.classes if e not in legend.mapped))
+        classes = np.where(is_not_sea, np.uint8(BACKGROUND), classes)
     whole, fragments = split_block(
         classes, probability, len(legend.classes), origin, legend.grid.shape
     )

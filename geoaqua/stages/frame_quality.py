@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 
+from geoaqua.core.class_pixels import histogram, is_among
 from geoaqua.core.classes import BACKGROUND, NO_DATA
 from geoaqua.models.card import ModelCard
 
@@ -33,7 +34,7 @@ def judge(image: np.ndarray, classes: np.ndarray, card: ModelCard) -> str:
     grey = cv2.cvtColor(
         cv2.resize(image, size, interpolation=cv2.INTER_NEAREST), cv2.COLOR_RGB2GRAY
     )
-    counts = np.bincount(classes.ravel(), minlength=256)
+    counts = histogram(classes)
     seen = dict(zip(card.class_names, counts.tolist(), strict=False))
     sea = sum(seen[entry.name] for entry in card.mapped_classes)
     glint, droplets = seen.get("glint", 0), seen.get("droplet", 0)
@@ -45,12 +46,13 @@ def judge(image: np.ndarray, classes: np.ndarray, card: ModelCard) -> str:
     edges = _quantiles(detail, EDGE_SHARE)[0]
     if water <= LEAST_SEA * counts[:NO_DATA].sum():  # thick fog passes for sky
         return "fog" if 0 < edges < FAINTEST_EDGES * grey.mean() else "no_sea"
-    if _widest_water(classes, card) < LEAST_WATER_BY_OBSTACLES * seen.get("obstacle", 0):
+    obstacles = seen.get("obstacle", 0)
+    if obstacles and _widest_water(classes, card) < LEAST_WATER_BY_OBSTACLES * obstacles:
         return "no_sea"
     if droplets > MOST_DROPLETS * water:
         return "wet_lens"
     if "glint" not in seen:  # such a model takes the sun's path for foam or for sea
-        mapped = np.isin(classes, [entry.value for entry in card.mapped_classes])
+        mapped = is_among(classes, card.mapped_values)
         if (grey[mapped] >= BURNT_OUT).mean() > MOST_BURNT_OUT:
             return "glint"
     if glint > MOST_GLINT * water:
@@ -71,13 +73,18 @@ def judge(image: np.ndarray, classes: np.ndarray, card: ModelCard) -> str:
     return "ok"
 
 
+def is_water(classes: np.ndarray, card: ModelCard) -> np.ndarray:
+    """Glint hides foam, so it is no part of the sea that coverage refers to. It does show waves."""
+    glint = (entry.value for entry in card.classes if entry.name == "glint")
+    return is_among(classes, [*card.mapped_values, *glint])
+
+
 def _widest_water(classes: np.ndarray, card: ModelCard) -> int:
     """The pixels of its largest connected piece."""
-    values = [e.value for e in card.classes if e in card.mapped_classes or e.name == "glint"]
-    pieces = cv2.connectedComponentsWithStats(np.isin(classes, values).view(np.uint8))[2]
+    pieces = cv2.connectedComponentsWithStats(is_water(classes, card).view(np.uint8))[2]
     return int(pieces[1:, cv2.CC_STAT_AREA].max(initial=0))
 
 
 def _quantiles(grey: np.ndarray, *shares: float) -> list[int]:
-    counts = np.bincount(grey.ravel(), minlength=256).cumsum()
+    counts = histogram(grey).cumsum()
     return np.searchsorted(counts, np.multiply(shares, grey.size)).tolist()

@@ -4,17 +4,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
-import cv2
 import numpy as np
 
+from geoaqua.core.class_pixels import is_among
 from geoaqua.core.classes import NO_DATA, WHITECAP
 from geoaqua.engine.image import Segmentation
 from geoaqua.models.card import ModelCard
-from geoaqua.stages.frame_quality import judge
+from geoaqua.stages.frame_quality import is_water, judge
 from geoaqua.stages.frames import FrameStage
-
-# Glint hides foam, so it is no part of the sea that coverage refers to. It does show the waves.
-_GLINT = "glint"
 
 
 @dataclass(frozen=True)
@@ -39,11 +36,11 @@ class Sighting:
     @cached_property
     def sea(self) -> np.ndarray:
         """The pixels that fractions refer to."""
-        return self._is_one_of([entry.name for entry in self.card.mapped_classes])
+        return is_among(self.found.classes, self.card.mapped_values)
 
     @property
     def water(self) -> np.ndarray:
-        return self._is_one_of([_GLINT, *(entry.name for entry in self.card.mapped_classes)])
+        return is_water(self.found.classes, self.card)
 
     @property
     def counted(self) -> np.ndarray:
@@ -57,11 +54,6 @@ class Sighting:
             return np.nan
         foam = self.found.values == self.card.class_names.index(WHITECAP)
         return np.count_nonzero(foam) / np.count_nonzero(self.sea)
-
-    def _is_one_of(self, names: list[str]) -> np.ndarray:
-        table = np.zeros(256, np.uint8)
-        table[[entry.value for entry in self.card.classes if entry.name in names]] = 1
-        return cv2.LUT(self.found.classes, table).view(bool)
 
 
 def _is_of_foam(card: ModelCard) -> bool:

@@ -8,10 +8,11 @@ import xarray as xr
 from dask.task_spec import DataNode, List, Task, TaskRef
 from scipy.special import softmax
 
-from geoaqua.core.blocks import Blocks, Layer, Pieces, extent, paste, token
+from geoaqua.core.blocks import Blocks, Layer, Pieces, extent, token
 from geoaqua.core.classes import NO_DATA, MapClass
 from geoaqua.core.graphs import INFERENCE, MODEL
 from geoaqua.core.grid import Grid
+from geoaqua.engine.inference import pasted
 from geoaqua.engine.runner import Runner
 from geoaqua.models.card import ModelCard
 from geoaqua.products.tile_columns import answer
@@ -121,11 +122,7 @@ def _block(
     tops: list[int],
     lefts: list[int],
 ) -> np.ndarray:
-    region, valid = np.full((len(bands), *shape), np.nan, np.float32), np.ones(shape, bool)
-    for plane, pieces in zip(region, bands, strict=True):
-        if pieces is not None:
-            valid &= np.isfinite(paste(pieces, onto=plane))
-    region[:, ~valid] = np.nan
+    region, valid = pasted(bands, shape, shape)
     depth = len(stage.runner.model.card.classes) + 1
     found = np.full((depth, len(tops), len(lefts)), np.nan, np.float32)
     for i, j in np.ndindex(len(tops), len(lefts)):
