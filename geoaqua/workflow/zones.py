@@ -108,7 +108,7 @@ def zone_statistics(
     )
     crs, found = inventory.ground.crs, None
     if site_gap is not None:
-        found = group_sites(farms, site_gap, inventory.ground, names)
+        found = group_sites(farms, site_gap, inventory, names)
         spread = zoning.shares(found["geometry"].to_numpy())
         table["sites"] = zoning.totals(spread)
         table["footprint_ha"] = zoning.totals(spread, found["footprint_ha"].to_numpy())
@@ -142,7 +142,7 @@ def sites(
     check_gap(gap)
     inventory = Inventory.of(run, model)
     farms = inventory.farms()
-    found = group_sites(farms, gap, inventory.ground, _class_names(inventory, farms))
+    found = group_sites(farms, gap, inventory, _class_names(inventory, farms))
     analysis = Analysis(
         "sites",
         name,

@@ -5,9 +5,11 @@ from datetime import date
 import numpy as np
 import pandas as pd
 import shapely
+from affine import Affine
 
 from geoaqua.core.errors import InputError
 from geoaqua.products.analysis.inventory import Inventory
+from geoaqua.products.analysis.pixel_shapes import PixelShapes
 from geoaqua.products.ground import linked_groups
 from geoaqua.products.holdings import Holding, days
 
@@ -19,6 +21,7 @@ _YEAR = 365.25
 # Of a farm's area. Just off a half and a tenth, so that rounding never decides exact ones.
 _MOST = 0.501
 _TRACE = 0.099
+_BATCH = 50_000
 
 
 def check_comparable(
@@ -61,7 +64,7 @@ def compare(before: Inventory, after: Inventory, drift: float) -> pd.DataFrame:
     farms = pd.concat([old, new], ignore_index=True)
     is_after = np.arange(len(farms)) >= len(old)
     shapes = farms["geometry"].to_numpy()
-    first, second = _matches(shapes[~is_after], shapes[is_after], reach)
+    first, second = _matches(shapes[~is_after], shapes[is_after], reach, after.pixels)
     area = farms["area_m2"].to_numpy()
     links, is_firm, is_trace = _weighed(np.stack([first, second + len(old)]), area)
     # Farms that split or merged are one group.
@@ -88,7 +91,9 @@ def compare(before: Inventory, after: Inventory, drift: float) -> pd.DataFrame:
     return farms.loc[is_listed, [*columns, "geometry"]].reset_index(drop=True)
 
 
-def _matches(old: np.ndarray, new: np.ndarray, reach: float) -> tuple[np.ndarray, np.ndarray]:
+def _matches(
+    old: np.ndarray, new: np.ndarray, reach: float, pixels: Affine | None
+) -> tuple[np.ndarray, np.ndarray]:
     """The pairs in which most of either farm lies within `reach` of the other, along each axis."""
     old_boxes, new_boxes = (shapely.bounds(shapes).reshape(-1, 4) for shapes in (old, new))
     around = shapely.box(*(old_boxes + np.array([-1, -1, 1, 1]) * reach).T)
@@ -103,6 +108,10 @@ def _matches(old: np.ndarray, new: np.ndarray, reach: float) -> tuple[np.ndarray
     is_match = overlap > _MOST * np.minimum(old_areas, new_areas)
 
     unsure = np.flatnonzero(~is_match)
+    if pixels is not None and (steps := _whole_steps(pixels, reach)) is not None:
+        pairs = np.stack([first[unsure], second[unsure] + len(old)])
+        is_match[unsure], fits = _pixel_matches(np.append(old, new), pairs, pixels, steps)
+        unsure = unsure[~fits]
     unsure = unsure[shapely.dwithin(old[first[unsure]], new[second[unsure]], 1.5 * reach)]
     for (shapes, own), (others, theirs), areas in (
         ((old, first), (new, second), new_areas),
@@ -114,6 +123,31 @@ def _matches(old: np.ndarray, new: np.ndarray, reach: float) -> tuple[np.ndarray
         is_match[unsure] = covered > _MOST * areas[unsure]
         unsure = unsure[~is_match[unsure]]
     return first[is_match], second[is_match]
+
+
+def _whole_steps(pixels: Affine, reach: float) -> int | None:
+    """The pixels in `reach`, if that is one whole number along both axes."""
+    steps = reach / np.hypot(*np.transpose(pixels.column_vectors[:2]))
+    return round(steps[0]) if np.allclose(steps, round(steps[0]), atol=1e-3) else None
+
+
+def _pixel_matches(
+    shapes: np.ndarray, pairs: np.ndarray, pixels: Affine, steps: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Whether each pair matches, and whether that holds: both must be made of whole pixels."""
+    is_match, fits = np.zeros((2, pairs.shape[1]), bool)
+    for start in range(0, len(fits), _BATCH):
+        batch = slice(start, start + _BATCH)
+        needed, index = np.unique(pairs[:, batch], return_inverse=True)
+        pixelated, is_whole = PixelShapes.of(shapes[needed], pixels, steps)
+        grown, counts = (
+            pixelated.grown(steps),
+            shapely.area(shapes[needed]) / abs(pixels.determinant),
+        )
+        fits[batch] = is_whole[index].all(axis=0)
+        for own, other in (index, index[::-1]):
+            is_match[batch] |= grown.shared_pixels(own, pixelated, other) > _MOST * counts[other]
+    return is_match & fits, fits
 
 
 def _weighed(links: np.ndarray, area: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -9,8 +9,8 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-import rasterio.features
 import shapely
+from affine import Affine
 
 from geoaqua.core.blocks import BLOCK_SHAPE, Blocks
 from geoaqua.core.classes import CLOUD, MapClass
@@ -27,6 +27,8 @@ from geoaqua.products.holdings import (
     reprojected,
     shown_classes,
 )
+from geoaqua.products.outlines import trace
+from geoaqua.products.runs import Runs
 from geoaqua.products.saved_farms import SavedFarms
 
 Run = str | os.PathLike[str]
@@ -95,6 +97,12 @@ class Inventory:
     def pixel(self) -> float:
         """The longest side of a pixel, in the ground's units."""
         return max(max(one.grid.pixel_size) for one in self.scenes) / self.ground.metres_per_unit
+
+    @property
+    def pixels(self) -> Affine | None:
+        """The grid whose edges the farms follow, unless they were edited or reprojected."""
+        grid = self.scenes[0].grid
+        return grid.transform if grid.crs == self.ground.crs else None
 
     @cached_property
     def overlaps(self) -> bool:
@@ -222,5 +230,6 @@ def _of_model(scenes: list[Holding], model: str | None, label: str) -> list[Hold
 
 
 def _polygons_of(mask: np.ndarray, grid: Grid) -> np.ndarray:
-    found = rasterio.features.shapes(mask.view(np.uint8), mask, transform=grid.transform)
-    return np.array([shapely.geometry.shape(shape) for shape, _ in found])
+    runs = Runs.of_mask(mask)
+    outlines = trace(runs.corners(runs.regions()))
+    return outlines.polygons(*grid.to_map(*outlines[:2]))
