@@ -1,11 +1,12 @@
 """NMEA 0183 logs: position, motion, attitude and wind, each at the time of the fix before it."""
 
 import re
+from array import array
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import datetime
-from functools import reduce
+from datetime import UTC, datetime
+from functools import lru_cache, reduce
 from operator import xor
 
 import numpy as np
@@ -31,8 +32,8 @@ def is_nmea(text: str) -> bool:
 def read_nmea(source: str, text: str, near: np.datetime64) -> Track:
     """A log without a date is put on the day nearest `near`."""
     ticks: list[float] = []  # seconds since midnight, one for each new time in the log
-    dates: dict[int, datetime] = {}
-    readings: dict[str, list[tuple[int, float]]] = defaultdict(list)
+    dates: dict[int, float] = {}  # by tick, in seconds since 1970
+    readings: dict[str, array[float]] = defaultdict(lambda: array("d"))  # tick, value, tick...
     variation = np.nan
     for kind, fields in _sentences(text):
         with suppress(ValueError, IndexError):  # Empty fields are usual.
@@ -42,13 +43,13 @@ def read_nmea(source: str, text: str, near: np.datetime64) -> Track:
                 if not ticks or tick != ticks[-1]:
                     ticks.append(tick)
             for name, value in list(_values(kind, fields, variation)) if ticks else ():
-                readings[name].append((len(ticks) - 1, value))
+                readings[name].extend((len(ticks) - 1, value))
             if kind == "RMC" and fields[2] == "A":
-                dates[len(ticks) - 1] = datetime.strptime(fields[9], "%d%m%y")
+                dates[len(ticks) - 1] = _midnight(fields[9])
                 variation = _signed(fields[10], fields[11])
             elif kind == "ZDA":
                 day = "".join([fields[2], fields[3], fields[4][-2:]])
-                dates.setdefault(len(ticks) - 1, datetime.strptime(day, "%d%m%y"))
+                dates.setdefault(len(ticks) - 1, _midnight(day))
     if not ticks:
         raise InputError(f"{source}: has no NMEA sentence with a time (RMC, GGA, GLL or ZDA).")
     moments = _moments(np.array(ticks), dates, near, source)
@@ -57,9 +58,14 @@ def read_nmea(source: str, text: str, near: np.datetime64) -> Track:
     series = {}
     for name, pairs in readings.items():
         if pairs:
-            tick_of, values = np.array(pairs).T
+            tick_of, values = np.reshape(pairs, (-1, 2)).T
             series[name] = _spread(moments, tick_of.astype(int), name), values
     return Track.of(source, "time", series)
+
+
+@lru_cache(maxsize=4)
+def _midnight(day: str) -> float:
+    return datetime.strptime(day, "%d%m%y").replace(tzinfo=UTC).timestamp()
 
 
 def _sentences(text: str) -> Iterator[tuple[str, list[str]]]:
@@ -132,13 +138,13 @@ def _signed(value: str | float, side: str) -> float:
 
 
 def _moments(
-    ticks: np.ndarray, dates: dict[int, datetime], near: np.datetime64, source: str
+    ticks: np.ndarray, dates: dict[int, float], near: np.datetime64, source: str
 ) -> np.ndarray:
     if not dates:
         return clock_seconds(dated(as_duration(ticks), near, source))
     # Each time counts on from the latest one that came with a date.
     anchors = np.array(sorted(dates))
-    midnights = clock_seconds(np.array([dates[anchor] for anchor in anchors], "M8[ns]"))
+    midnights = np.array([dates[anchor] for anchor in anchors.tolist()])
     own = np.maximum(np.searchsorted(anchors, np.arange(len(ticks)), "right") - 1, 0)
     running = np.unwrap(ticks, period=86_400)
     return midnights[own] + ticks[anchors[own]] + running - running[anchors[own]]

@@ -55,9 +55,9 @@ def read_times(table: Table, near: np.datetime64, zone: tzinfo | None = None) ->
         text = text.where(is_dated, table.cells["date"].replace("", None).ffill() + " " + text)
     elif is_plain_number(table, column) and not text.str.fullmatch(r"(19|20)\d{10}(\d\d)?").any():
         return _counted(table, column, zone)
-    text = text.str.upper().str.replace(r"(?<=:\d\d),(?=\d)", ".", regex=True)
+    text = text.str.upper().str.replace(r"(:\d\d),(\d)", r"\1.\2", regex=True)
     text = text.str.replace(r" ?(UTC|GMT)$", "Z", regex=True)
-    text = text.str.replace(r" ?(UTC|GMT)(?=[-+]\d)", "", regex=True)
+    text = text.str.replace(r" ?(?:UTC|GMT)([-+]\d)", r"\1", regex=True)
 
     if (text.str.match(r"\d\d?:\d\d") | (text == "")).all():
         clock = _parsed(table, column, text.mask(text != "", "2000-01-01 " + text), zone)

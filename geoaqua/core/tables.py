@@ -11,6 +11,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from geoaqua.core.errors import InputError, root_cause
 
@@ -137,38 +139,36 @@ class Table:
 
 def read_table(path: Path, headings: Headings, text: str | None = None) -> Table:
     """The columns that `headings` describes. The header is the row that names most of them."""
-    lines = re.split(r"\r\n|\n|\r", read_text(path) if text is None else text)
+    text = (read_text(path) if text is None else text).replace("\r\n", "\n").replace("\r", "\n")
+    lines = pc.split_pattern(pa.array([text], pa.large_string()), "\n").flatten()
+    start, separator, found = _find_header(lines[:MAX_TITLE_ROWS].to_pylist(), headings, path)
+    header = _split(lines[start].as_py(), separator)
+    is_body = pc.match_substring_regex(
+        lines, rf"^([^#%`{_SEPARATORS}]|[{_SEPARATORS}]+[^{_SEPARATORS}])"
+    )
+    numbers = np.flatnonzero(pc.and_(is_body, pc.not_equal(lines, lines[start])))
+    numbers = numbers[numbers > start]
     try:
-        start, separator, found = _find_header(lines[:MAX_TITLE_ROWS], headings, path)
-        header = _split(lines[start], separator)
-        body = [
-            (number, line)
-            for number, line in enumerate(lines[start + 1 :], start + 2)
-            if line.strip(_SEPARATORS) and line != lines[start] and line[0] not in "#%`"
-        ]
-        reader = _reader([line for _, line in body], separator)
-        rows = {}
-        for row in reader:
-            rows[body[reader.line_num - 1][0]] = row
+        rows, ends = _rows(lines.take(numbers), separator)
     except csv.Error as error:
         raise InputError(
             f"{path}: cannot be read as a table ({error}). Check its quotes."
         ) from error
+    numbers, offsets = numbers[ends] + 1, rows.offsets.to_numpy()
+    values, counts = pc.utf8_trim_whitespace(rows.values), np.diff(offsets)
+    owner = np.arange(len(rows)).repeat(counts)
+    is_beyond = np.arange(len(values)) - offsets[owner] >= len(header)
+    for row in owner[is_beyond & (pc.binary_length(values).to_numpy() > 0)][:1]:
+        raise InputError(
+            f"{path}, line {numbers[row]}: has {counts[row]} cells under {len(header)} headings. "
+            "If its numbers have decimal commas, separate the cells with semicolons."
+        )
     named = {name: header[index] for name, index in found.items()}
-    for number, row in rows.items():
-        if len(row) > len(header) and any(cell.strip() for cell in row[len(header) :]):
-            raise InputError(
-                f"{path}, line {number}: has {len(row)} cells under {len(header)} headings. "
-                "If its numbers have decimal commas, separate the cells with semicolons."
-            )
-    cells = pd.DataFrame(
-        {
-            name: [row[i] if i < len(row) else "" for row in rows.values()]
-            for name, i in found.items()
-        },
-        index=list(rows),
-        dtype="str",
-    ).apply(lambda column: column.str.strip())
+    columns = {
+        name: values.take(pa.array(offsets[:-1] + index, mask=counts <= index)).fill_null("")
+        for name, index in found.items()
+    }
+    cells = pa.table(columns).to_pandas().astype("str").set_axis(numbers)
     if len(cells) and not cells.iloc[0].str.match(r"[-+.'NSEW ]*\d").any():  # a row of units
         named = {name: f"{heading} ({cells[name].iloc[0]})" for name, heading in named.items()}
         cells = cells.iloc[1:]
@@ -180,12 +180,26 @@ def read_table(path: Path, headings: Headings, text: str | None = None) -> Table
     return Table(path, cells, named)
 
 
+def _rows(lines: pa.Array, separator: str) -> tuple[pa.Array, np.ndarray]:
+    """The cells of each row, and the line in which it ends."""
+    quotes = "[\"']" if separator == " " else '"'
+    if pc.any(pc.match_substring_regex(lines, quotes)).as_py():
+        reader = _reader(lines.to_pylist(), separator)
+        rows, ends = zip(*((row, reader.line_num - 1) for row in reader), strict=True)
+        return pa.array(rows, pa.list_(pa.large_string())), np.array(ends)
+    if separator == " ":
+        return pc.ascii_split_whitespace(pc.utf8_trim_whitespace(lines)), np.arange(len(lines))
+    return pc.split_pattern(lines, separator), np.arange(len(lines))
+
+
 def _find_header(
     lines: Sequence[str], headings: Headings, path: Path
 ) -> tuple[int, str, dict[str, int]]:
     best: tuple[int, str, dict[str, int]] = (0, ",", {})
     rank = (0, False)
     for number, line in enumerate(lines):
+        if not re.search(r"[^\W\d_]", re.sub(r"(?<=\d)[TZ]", "", line)):
+            continue  # Numbers and times name nothing.
         for separator in _SEPARATORS:
             cells = _split(line, separator)
             found = _match(cells, headings)
