@@ -2,8 +2,11 @@
 
 import io
 import re
+from collections.abc import Callable
 from datetime import tzinfo
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
@@ -40,6 +43,20 @@ _SIDE_HEADINGS = {"lat_side": r"ns|lat(dir|hem|ref)\w*", "lon_side": r"ew|long?(
 _LEVEL_HEADING = (
     r"(water|sea|tide|tidal)?(level|height|elevation)|tide|wl|z|ssh|eta|value|verified|prediction"
 )
+
+
+def read_once[T](read: Callable[..., T], path: Path, near: np.datetime64, **options: Any) -> T:
+    """A log that needs no date from the frames is read once for all the videos of a cruise."""
+    try:
+        remembered: T = _self_dated(read, path, path.stat().st_mtime_ns, **options)
+    except (InputError, OSError):
+        return read(path, near=near, **options)
+    return remembered
+
+
+@lru_cache(maxsize=3)  # a track, a tide and a wind
+def _self_dated(read: Callable[..., Any], path: Path, _changed: int, **options: Any) -> Any:
+    return read(path, **options)
 
 
 def read_track(path: Path, near: np.datetime64 = NO_TIME, zone: tzinfo | None = None) -> Track:

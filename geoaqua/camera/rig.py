@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import tzinfo
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ import pandas as pd
 from geoaqua.camera.attitude import camera_angles, camera_axes, ship_axes
 from geoaqua.camera.camera import Camera
 from geoaqua.camera.lens import Lens
-from geoaqua.camera.logs import read_tide, read_track
+from geoaqua.camera.logs import read_once, read_tide, read_track
 from geoaqua.camera.mask import Mask
 from geoaqua.camera.place import GEOD, WGS84, crs_around, is_projected
 from geoaqua.camera.track import Track, clock_seconds
@@ -160,21 +159,11 @@ class Rig:
     def _log(self, path: Path, read: Callable[..., Track], frames: pd.DataFrame) -> Track:
         if path not in self._logs:
             times = frames["time"].dropna().to_numpy()
-            try:
-                log = _self_dated(read, path, path.stat().st_mtime_ns, self.log_zone)
-            except (InputError, OSError):
-                log = read(path, times[len(times) // 2] if len(times) else NO_TIME, self.log_zone)
+            near = times[len(times) // 2] if len(times) else NO_TIME
+            log = read_once(read, path, near, zone=self.log_zone)
             log.require_overlap(_moments(log, frames))
             self._logs[path] = log
         return self._logs[path]
-
-
-@lru_cache(maxsize=2)
-def _self_dated(
-    read: Callable[..., Track], path: Path, _changed: int, zone: tzinfo | None
-) -> Track:
-    """A log that needs no date from the frames is read once for all the videos of a cruise."""
-    return read(path, NO_TIME, zone)
 
 
 def _moments(track: Track, rows: pd.DataFrame) -> np.ndarray:

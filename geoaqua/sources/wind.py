@@ -74,6 +74,12 @@ def read_wind(
 
 def mean_wind(wind: pd.Series, times: np.ndarray) -> np.ndarray:
     """The mean over the half hour around each time; NaN where under ten minutes are covered."""
+    if np.isnat(times).all():
+        return np.full(len(times), np.nan)
+    # A long log is asked once for each of many videos.
+    reach = np.timedelta64(MEAN_MINUTES + LONGEST_GAP_MINUTES, "m")
+    first, last = wind.index.searchsorted([np.nanmin(times) - reach, np.nanmax(times) + reach])
+    wind = wind.iloc[max(first - 1, 0) : last + 1]
     by_minute = wind.groupby(pd.DatetimeIndex(wind.index).round("min")).mean()
     known = clock_seconds(by_minute.index.to_numpy("M8[ns]")) / 60
     offsets = np.arange(MEAN_MINUTES) - (MEAN_MINUTES - 1) / 2

@@ -6,24 +6,24 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from functools import lru_cache
 from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
+from dask.system import CPU_COUNT
 from dask.task_spec import DataNode, Task, TaskRef
 
 from geoaqua.camera.camera import CameraLike, camera_of
+from geoaqua.camera.logs import read_once
 from geoaqua.camera.place import is_projected
 from geoaqua.camera.rig import Rig
 from geoaqua.core.blocks import Layer, token
 from geoaqua.core.errors import InputError, redact
 from geoaqua.core.files import check_name, writing_to
 from geoaqua.core.graphs import INFERENCE
-from geoaqua.core.times import NO_TIME, parse_seconds, parse_zone
+from geoaqua.core.times import parse_seconds, parse_zone
 from geoaqua.products.destination import open_destination
 from geoaqua.products.features import check_min_area
 from geoaqua.products.frame_files import write_rows
@@ -65,7 +65,7 @@ _LIVE_FRAMES_PER_SAVE = 100
 # A run's pictures and maps come back from its worker in one piece.
 _MOST_MAPPED_FRAMES, _MOST_PICTURED_FRAMES = 24, 250
 # A run keeps one core busy. A network costs far more than decoding again from a keyframe.
-_FEWEST_RUNS, _SHORTEST_RUN = 8, 4
+_FEWEST_RUNS, _SHORTEST_RUN = max(2 * CPU_COUNT, 8), 4
 _RECORDED_SETTINGS = ("scale", "min_area", "mosaic", "masks", "overlay")
 
 
@@ -239,7 +239,8 @@ class FrameJob:
             if dry
             else OutputFolder.claim(self.folder, self.name) as folder,
         ):
-            work = folder.work / token(maps_key, given.masks, given.overlay)
+            # Saved runs go by their number, so they serve only where frames are shared out alike.
+            work = folder.work / token(maps_key, given.masks, given.overlay, _FEWEST_RUNS)
             attrs = {stage.card.name: stage.attrs for stage in stages}
             maps = MapMaker(work, footage.crs, resolution, attrs) if resolution else None
             survey = replace(survey, maps=maps, masks=work if given.masks else None)
@@ -276,12 +277,15 @@ class FrameJob:
     def _summaries(self, survey: FrameSurvey, start: pd.Timestamp) -> Summaries:
         given, wind = self.settings, None
         if given.wind:
-            path = Path(given.wind).expanduser()
-            reading = given.wind_unit, given.wind_height, self.rig.track, self.rig.log_zone
-            try:
-                wind = _self_dated_wind(path, path.stat().st_mtime_ns, *reading)
-            except (InputError, OSError):
-                wind = _wind(path, *reading, near=start.to_datetime64())
+            wind = read_once(
+                read_wind,
+                Path(given.wind).expanduser(),
+                start.to_datetime64(),
+                unit=given.wind_unit,
+                height=given.wind_height,
+                track=self.rig.track,
+                zone=self.rig.log_zone,
+            )
         models = [
             f"{one.card.name} {one.runner.model.sha256 or ''}".strip() for one in survey.readers
         ]
@@ -309,17 +313,6 @@ class FrameJob:
             "seconds": round(time.perf_counter() - started, 2),
             "versions": versions("av", "pillow"),
         }
-
-
-def _wind(path: Path, *reading: Any, near: np.datetime64 = NO_TIME) -> pd.Series:
-    unit, height, track, zone = reading
-    return read_wind(path, unit=unit, height=height, track=track, zone=zone, near=near)
-
-
-@lru_cache(maxsize=1)
-def _self_dated_wind(path: Path, _changed: int, *reading: Any) -> pd.Series:
-    """A log that needs no date from the frames is read once for all the videos of a cruise."""
-    return _wind(path, *reading)
 
 
 def _survey_run(shared: tuple[FrameSurvey, Footage], run: slice) -> bytes:
