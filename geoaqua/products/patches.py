@@ -63,13 +63,10 @@ def sea_in(view: View | None, shape: tuple[int, int], limit: Mask | None = None)
     pixels = int(np.count_nonzero(mask))
     if view is None or view.height is None or not pixels:
         return Sea(mask, pixels, np.nan, None)
-    runs = Runs.of_mask(mask)
-    outlines = _outlined(runs.corners(runs.regions()))
+    # A drone's pose changes with every photo, but each is all sea.
+    outlines, edges = _whole_frame(shape) if pixels == mask.size else _sea_outlines(mask)
     areas = _areas(_on_sea(outlines, view))
-    in_pixels = outlines.polygons(outlines.column, outlines.row)[areas.argmax()]
-    # Without its pixel steps, each of which is metres long at the far edge.
-    smooth = shapely.simplify(in_pixels, 1.0, preserve_topology=False)
-    footprint = shapely.transform(shapely.segmentize(smooth, 4 * _STRAIGHT_PX), view.to_offsets)
+    footprint = shapely.transform(edges[areas.argmax()], view.to_offsets)
     is_shape = footprint.geom_type == "Polygon" and not footprint.is_empty
     return Sea(mask, pixels, float(areas.sum()), footprint if is_shape else None)
 
@@ -100,6 +97,19 @@ def find_patches(
 def on_map(shapes: Any, view: View) -> Any:
     """Shapes in metres from the camera, on its map if it has one."""
     return shapely.transform(shapes, view.place.to_map) if view.place else shapes
+
+
+def _sea_outlines(mask: np.ndarray) -> tuple[Outlines, np.ndarray]:
+    """Exact, and as polygons without the pixel steps, which are metres long at the far edge."""
+    runs = Runs.of_mask(mask)
+    outlines = _outlined(runs.corners(runs.regions()))
+    smooth = shapely.simplify(outlines.polygons(*outlines[:2]), 1.0, preserve_topology=False)
+    return outlines, shapely.segmentize(smooth, 4 * _STRAIGHT_PX)
+
+
+@lru_cache(maxsize=8)
+def _whole_frame(shape: tuple[int, int]) -> tuple[Outlines, np.ndarray]:
+    return _sea_outlines(np.ones(shape, bool))
 
 
 def _outlined(corners: Corners) -> Outlines:

@@ -30,6 +30,7 @@ _PHOTO_PIXELS_PER_RUN = 20_000_000
 # A run of video starts at a keyframe, and is long enough to repay opening the file.
 _LEAST_RUN_FRAMES = 48
 MOST_RUN_FRAMES = 2000
+_PLENTY_OF_RUNS = 32  # Beyond these, frames that lie far apart share a run.
 
 
 def frame_files(inputs: PathLike | Sequence[PathLike]) -> list[Path]:
@@ -133,8 +134,10 @@ class Footage:
             groups = np.searchsorted(video.keyframes, rows["frame"], "right")
             numbers, start = rows["frame"].to_numpy(), 0
             starts.append(rows.index[0])
+            fewest = min(len(rows) // _PLENTY_OF_RUNS, _LEAST_RUN_FRAMES)
             for position, is_new in enumerate(np.diff(groups).tolist(), start=1):
                 is_long = numbers[position] - numbers[start] >= _LEAST_RUN_FRAMES
+                is_long &= position - start >= fewest
                 if (is_new and is_long) or position - start >= most:
                     start = position
                     starts.append(rows.index[position])

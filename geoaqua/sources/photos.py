@@ -67,7 +67,8 @@ class Photo:
                 flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR_RGB
                 pixels = cv2.imdecode(np.fromfile(self.path, np.uint8), flags)
             elif image.mode != "F":
-                pixels = np.asarray(ImageOps.exif_transpose(image).convert("RGB"))
+                ImageOps.exif_transpose(image, in_place=True)
+                pixels = np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
         is_whole = pixels is not None and pixels.shape[1::-1] == self.size
         yield pixels if is_whole and np.asarray(pixels).dtype in (np.uint8, np.uint16) else None
 

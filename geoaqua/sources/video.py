@@ -3,9 +3,10 @@
 import sys
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cache
 from itertools import dropwhile
 from pathlib import Path
 from typing import Self
@@ -47,8 +48,9 @@ def checked_frames(
 ) -> Iterator[tuple[av.VideoFrame | None, bool]]:
     """Each frame, or None for a lost one, and whether it is sound. Damage lasts to a keyframe."""
     # Fail on a damaged frame rather than paint over it, and on one thread, so at that very frame.
-    stream.codec_context.options = {"err_detect": "explode"}
-    stream.codec_context.thread_count = 1
+    if not stream.codec_context.is_open:
+        stream.codec_context.options = {"err_detect": "explode"}
+        stream.codec_context.thread_count = 1
     is_broken = is_painted_over = False
     spoilt = set()  # by time stamp, since frames come out in another order
     for packet in packets:
@@ -129,34 +131,43 @@ class Video:
         decoded: Iterator[_Numbered] = iter(())
         number, frame, first_group, last_group = -1, None, -2, -2
         groups = np.searchsorted(self.keyframes, numbers, "right") - 1
-        for wanted, group in zip(numbers, groups.tolist(), strict=True):
-            # Frames more than a keyframe apart are quicker to seek than to decode up to.
-            if group > last_group + 1:
-                decoded, first_group = self._decode(group), group
-            if number < wanted:
-                number, frame = _reach(decoded, wanted)
-            if (frame is None or number > wanted) and group == first_group > 0:
-                # In an open group, sound frames refer to those before their keyframe.
-                decoded, first_group = self._decode(group - 1), group - 1
-                number, frame = _reach(decoded, wanted)
-            last_group = group
-            yield upright(frame, self.size) if frame and number == wanted else None
+        with ExitStack() as closing:
+            # Opening reads the whole index, so doing it for each seek would cost length squared.
+            opened = cache(lambda: closing.enter_context(_opened(self.path)))
 
-    def _decode(self, group: int) -> Iterator[_Numbered]:
+            def decode_from(group: int) -> Iterator[_Numbered]:
+                if group == 0:  # Not every format can seek back to its very start.
+                    opened.cache_clear()
+                return self._decode(*opened(), group)
+
+            for wanted, group in zip(numbers, groups.tolist(), strict=True):
+                # Frames more than a keyframe apart are quicker to seek than to decode up to.
+                if group > last_group + 1:
+                    decoded, first_group = decode_from(group), group
+                if number < wanted:
+                    number, frame = _reach(decoded, wanted)
+                if (frame is None or number > wanted) and group == first_group > 0:
+                    # In an open group, sound frames refer to those before their keyframe.
+                    decoded, first_group = decode_from(group - 1), group - 1
+                    number, frame = _reach(decoded, wanted)
+                last_group = group
+                yield upright(frame, self.size) if frame and number == wanted else None
+
+    def _decode(
+        self, container: InputContainer, stream: av.VideoStream, group: int
+    ) -> Iterator[_Numbered]:
         """Numbered frames from a keyframe on."""
-        stamps = self.stamps
-        with _opened(self.path) as (container, stream):
-            packets = _packets(container, stream)
-            if stamps is not None and group > 0:
-                # From the keyframe before, since some formats seek only roughly.
-                before, first = stamps[self.keyframes[[group - 1, group]]].tolist()
-                container.seek(before, stream=stream)
-                packets = dropwhile(lambda p: not p.is_keyframe or (p.pts or 0) < first, packets)
-            for count, (frame, is_sound) in enumerate(checked_frames(stream, packets)):
-                if stamps is None:
-                    yield count, frame if is_sound else None
-                elif frame and frame.pts is not None:
-                    yield int(stamps.searchsorted(frame.pts)), frame if is_sound else None
+        stamps, packets = self.stamps, _packets(container, stream)
+        if stamps is not None and group > 0:
+            # From the keyframe before, since some formats seek only roughly.
+            before, first = stamps[self.keyframes[[group - 1, group]]].tolist()
+            container.seek(before, stream=stream)
+            packets = dropwhile(lambda p: not p.is_keyframe or (p.pts or 0) < first, packets)
+        for count, (frame, is_sound) in enumerate(checked_frames(stream, packets)):
+            if stamps is None:
+                yield count, frame if is_sound else None
+            elif frame and frame.pts is not None:
+                yield int(stamps.searchsorted(frame.pts)), frame if is_sound else None
 
 
 def _reach(decoded: Iterator[_Numbered], wanted: int) -> _Numbered:
