@@ -42,6 +42,8 @@ class Cluster:
         self._workers: dict[str, dict[str, Any]] = {}
         self._homes: list[tuple[str, weakref.ref[Future]]] = []
         self._counted = float("-inf")
+        # The streams' queues, which are sent None when a worker has room again.
+        self.waiting: set[queue.SimpleQueue] = set()
 
     @classmethod
     def of(cls, client: Client) -> "Cluster":
@@ -57,13 +59,23 @@ class Cluster:
 
     @property
     def blocks_ahead(self) -> int:
-        """Enough that each thread has its next block when it finishes one."""
-        return 2 * max(sum(worker["nthreads"] for worker in self._workers.values()), 1)
+        """Enough that each thread has a block to run while others wait for their neighbours."""
+        return 3 * max(sum(worker["nthreads"] for worker in self._workers.values()), 1)
 
-    def submit(self, client: Client, tasks: Layer, keys: list[Any], on_gpu: bool) -> list[Future]:
-        """With `on_gpu`, networks go to GPU workers and the rest to the others, where there are."""
-        tasks = dict(tasks)
+    def submit(
+        self, client: Client, tasks: Layer, keys: list[Any], on_gpu: bool
+    ) -> dict[Any, Future] | None:
+        """The futures of `keys` and of the networks, to keep; None if no worker has room yet.
+
+        With `on_gpu`, networks go to GPU workers and the rest to the others, where there are.
+        Otherwise a block goes to a worker only as that ends a network, so that all end together.
+        """
+        tasks, networks = dict(tasks), [key for key in tasks if is_named(key, INFERENCE)]
         with self._lock:
+            has_gpu = any(GPU in worker["resources"] for worker in self._workers.values())
+            home, load = (None, 0.0) if on_gpu and has_gpu else self._idlest()
+            if networks and load > 1:
+                return None
             # As tasks rather than scattered data, models outlive the workers that hold them.
             for key in [key for key in tasks if is_named(key, MODEL)]:
                 model, kept = tasks.pop(key), self._models.pop(key, None)
@@ -74,20 +86,26 @@ class Cluster:
                 self._models[key] = kept
             for key in list(self._models)[:-_KEPT_MODELS]:
                 del self._models[key]
-            has_gpu = any(GPU in worker["resources"] for worker in self._workers.values())
-            home = None if on_gpu and has_gpu else self._idlest()
-            with dask.annotate(**self._placement(tasks, home)):
-                futures: list[Future] = client.get(tasks, keys, sync=False)
+            keys = list(dict.fromkeys([*networks, *keys]))
+            with dask.annotate(priority=_priority, **self._placement(tasks, home)):
+                futures = dict(zip(keys, client.get(tasks, keys, sync=False), strict=True))
             if home:
-                self._homes.append((home, weakref.ref(futures[0])))
+                self._homes.append((home, weakref.ref(futures[keys[0]])))
+                futures[keys[0]].add_done_callback(self._wake)
         return futures
 
-    def _idlest(self) -> str | None:
-        """The worker with the fewest unfinished blocks for its threads."""
+    def _wake(self, _: Future) -> None:
+        for events in tuple(self.waiting):
+            events.put(None)
+
+    def _idlest(self) -> tuple[str | None, float]:
+        """The worker with the fewest blocks for each thread if it took one more, and how many."""
         self._homes = [(home, ref) for home, ref in self._homes if (f := ref()) and not f.done()]
         blocks = Counter(home for home, _ in self._homes)
-        loads = {name: (blocks[name] + 1) / one["nthreads"] for name, one in self._workers.items()}
-        return min(loads, key=loads.__getitem__, default=None)
+        loads = [
+            (name, (blocks[name] + 1) / one["nthreads"]) for name, one in self._workers.items()
+        ]
+        return min(loads, key=lambda pair: pair[1], default=(None, 0.0))
 
     def _placement(self, tasks: Layer, home: str | None) -> dict[str, Any]:
         """A resource binds, and outlives a worker. An address can only be a preference."""
@@ -106,6 +124,11 @@ class Cluster:
             "workers": {key: wish["workers"] for key, wish in wishes.items()}.get,
             "allow_other_workers": {key: bool(wish["workers"]) for key, wish in wishes.items()}.get,
         }
+
+
+def _priority(key: Any) -> int:
+    """The short tasks come first, since another worker's network may be waiting for them."""
+    return int(not is_named(key, INFERENCE))
 
 
 def _may_use_gpu(graph: Layer) -> bool:
@@ -131,24 +154,26 @@ def stream_on_cluster(
     borrowers = Counter(key for some in borrowed for key in some)
     on_gpu = any(map(_may_use_gpu, parts))
     lent: dict[Any, Future] = {}
-    running: dict[int, Future] = {}
-    finished: queue.SimpleQueue[int] = queue.SimpleQueue()
+    running: dict[int, dict[Any, Future]] = {}
+    finished: queue.SimpleQueue[int | None] = queue.SimpleQueue()
 
-    def submit(position: int) -> None:
-        shared = [key for key in parts[position] if key in borrowers]
-        running[position], *others = Cluster.of(client).submit(
-            client, parts[position], [keys[position], *shared], on_gpu
-        )
-        lent.update(zip(shared, others, strict=True))
-        running[position].add_done_callback(lambda _: finished.put(position))
+    def submit(position: int) -> bool:
+        key, shared = keys[position], [key for key in parts[position] if key in borrowers]
+        futures = Cluster.of(client).submit(client, parts[position], [key, *shared], on_gpu)
+        if futures:
+            lent.update((one, futures[one]) for one in shared)
+            running[position] = futures
+            futures[key].add_done_callback(lambda _: finished.put(position))
+        return bool(futures)
 
-    submitted = 0
+    submitted, waiting = 0, Cluster.of(client).waiting
+    waiting.add(finished)
     try:
         with pace.turn(len(keys), Cluster.of(client).blocks_ahead) as finish:
             while running or submitted < len(keys):
                 pace.check()
-                while submitted < len(keys) and len(running) < Cluster.of(client).blocks_ahead:
-                    submit(submitted)
+                ahead = Cluster.of(client).blocks_ahead
+                while submitted < len(keys) and len(running) < ahead and submit(submitted):
                     submitted += 1
                 try:
                     position = finished.get(timeout=_POLL_SECONDS)
@@ -156,7 +181,9 @@ def stream_on_cluster(
                     if client.status != "running":
                         raise CancelledError from None
                     continue
-                consume(position, running.pop(position).result())
+                if position is None:
+                    continue
+                consume(position, running.pop(position)[keys[position]].result())
                 finish()
                 borrowers.subtract(borrowed[position])
                 for key in borrowed[position]:
@@ -179,5 +206,6 @@ def stream_on_cluster(
             "the scheduler is gone, or has dropped the work. Run this again to resume."
         ) from None
     finally:  # A traceback would keep the futures, and so the work, alive.
+        waiting.discard(finished)
         running.clear()
         lent.clear()

@@ -1,10 +1,12 @@
 """Computes the blocks of a Dask graph in a set order and in bounded memory."""
 
 import itertools
+import os
 import sys
 import tempfile
 from collections import UserDict
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,7 @@ import numpy as np
 from dask.base import get_scheduler
 from dask.system import CPU_COUNT
 from dask.task_spec import DataNode, Task, TaskRef
+from dask.threaded import ContextAwareThreadPoolExecutor
 
 from geoaqua.core.blocks import Layer
 from geoaqua.core.fusion import Fused, fuse
@@ -48,6 +51,10 @@ def stream(
     paced, done = _paced(fused, ahead=threads)
     positions = {key: position for position, key in enumerate(fused.keys)}
 
+    scheduler, shared = _scheduler(), {}
+    if scheduler is dask.threaded.get and not dask.config.get("pool", None):
+        shared["pool"] = _pool(threads, os.getpid())
+
     def after_task(key: Any, value: Any, *_: Any) -> None:
         if key in positions:
             consume(positions[key], value)
@@ -58,14 +65,21 @@ def stream(
         pace.turn(len(keys), ahead=threads) as finish,
         tempfile.TemporaryDirectory(prefix="spill-", dir=scratch) as folder,
     ):
-        _scheduler()(
+        scheduler(
             paced,
             done,
             num_workers=threads,
             optimize_graph=False,
             cache=_SpillingCache(Path(folder), fused.edges, budget=threads * _BYTES_PER_THREAD),
             callbacks=[(None, None, None, after_task, None)],
+            **shared,
         )
+
+
+@lru_cache(maxsize=2)
+def _pool(threads: int, _process: int) -> ContextAwareThreadPoolExecutor:
+    """Dask would start threads for each scene of a batch, and PROJ is slow to set each one up."""
+    return ContextAwareThreadPoolExecutor(threads, thread_name_prefix="geoaqua-block")
 
 
 def current_client() -> Any:

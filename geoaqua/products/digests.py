@@ -2,6 +2,7 @@
 
 import math
 import re
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -12,11 +13,13 @@ import shapely
 from pydantic import BaseModel
 
 from geoaqua.core.classes import CLOUD, NO_DATA
+from geoaqua.core.errors import GeoaquaError
 from geoaqua.products.holdings import (
     Holding,
     is_tile_model,
     opened,
     reading,
+    recorded_in,
     shown_classes,
 )
 from geoaqua.products.saved_farms import SavedFarms
@@ -74,6 +77,13 @@ class RecordingDigest(BaseModel):
 def digest(holding: Holding) -> SceneDigest | RecordingDigest:
     with reading(holding.folder / f"{holding.name}.json"):
         return _of_scene(holding) if holding.kind == "scene" else _of_recording(holding)
+
+
+def digests_of(record: Path) -> dict[str, SceneDigest]:
+    """Those of the scenes in a NAME.json, by their stamps. The report will name any fault."""
+    with suppress(GeoaquaError), reading(record):
+        return {one.stamp: _of_scene(one) for one in recorded_in(record) if one.kind == "scene"}
+    return {}
 
 
 def read_rows(path: Path) -> pd.DataFrame:

@@ -160,13 +160,13 @@ def find_holdings(folder: Path) -> tuple[list[Holding], dict[str, str]]:
     for path in sorted(folder.glob("*.json")):
         try:
             with reading(path):
-                holdings += _recorded(path) if path.is_file() else []
+                holdings += recorded_in(path) if path.is_file() else []
         except GeoaquaError as error:
             unreadable[path.stem] = str(error)
     return holdings, unreadable
 
 
-def _recorded(path: Path) -> list[Holding]:
+def recorded_in(path: Path) -> list[Holding]:
     with path.open("rb") as file:
         if _MARK not in (start := file.read(64)):  # The user's own may be large.
             return []

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from geoaqua.core.class_pixels import histogram
 from geoaqua.products.features import block_features
 from geoaqua.products.outlines import Corners
 from geoaqua.products.packing import compress, decompress, is_whole, pack, read, unpack
@@ -48,7 +49,7 @@ def pack_block(
         )
         arrays["features"] = _serialized(table)
         if legend.not_sea:
-            arrays["counts"] = np.bincount(classes.ravel(), minlength=256)
+            arrays["counts"] = histogram(classes)
         parts = [*regions[:-1], *regions.corners, *sides]
         arrays |= dict(zip(_FRAGMENT_FIELDS, parts, strict=True))
     return pack(arrays)

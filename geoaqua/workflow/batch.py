@@ -28,6 +28,7 @@ from geoaqua.core.files import locked, scratch_prefix, writing_to
 from geoaqua.core.pace import BATCH_PACE, Pace
 from geoaqua.core.streaming import blocks_ahead
 from geoaqua.products.destination import Destination, open_destination
+from geoaqua.products.digests import SceneDigest, digests_of
 from geoaqua.products.merged import MERGED, write_merged
 from geoaqua.products.writer import Progress, Written
 
@@ -125,22 +126,25 @@ class Run:
         self._destination = destination
         self._listener = listener
         self._replaced: list[_Replacing] = []
+        self._digests: dict[str, SceneDigest] = {}
 
     def batch(self, listing: Jobs, *, overwrite: bool) -> None:
         jobs = listing(self.folder)
         self._listener.started(list(jobs))
         replacing = _Replacing(self.folder, list(jobs)) if overwrite else None
+        alone = len(jobs) == 1 or any(job.runs_alone for job in jobs.values())
         may_resume = False
 
         def work(name: str) -> Written:
             progress = partial(self._listener.progress, name)
             write = partial(jobs[name].run, self.folder, progress=progress)
             written = replacing.run(name, write) if replacing else write(False)
+            if written.files and not alone:  # Here it overlaps other inputs, unlike at the end.
+                self._digests.update(digests_of(self.folder / f"{name}.json"))
             files = [path.name for path in (*written.files, *written.kept)]
             self._destination.send(os.path.commonprefix([name, *files]), overwrite)  # noqa: RUF071
             return self._destination.located(written)
 
-        alone = len(jobs) == 1 or any(job.runs_alone for job in jobs.values())
         for name, result in (_in_turn if alone else _overlapped)(list(jobs), work, self._listener):
             if isinstance(result, Written):
                 self.outcome.written[name] = result
@@ -177,7 +181,7 @@ class Run:
                 outcome.summary, left_out = write_merged(folder)
                 for name, cause in left_out.items():
                     self._fail(name, f"{name} is not in the merged layer: {cause}")
-            report, project, *backups = hand_over(folder, outcome.failed)
+            report, project, *backups = hand_over(folder, outcome.failed, digests=self._digests)
             for path in (report, project):
                 for left in folder.glob(f"{scratch_prefix(path)}*"):
                     shutil.rmtree(left, ignore_errors=True)

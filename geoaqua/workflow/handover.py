@@ -7,6 +7,7 @@ import zipfile
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 from geoaqua.core.errors import BusyError, GeoaquaError, InputError, redact
 from geoaqua.core.files import atomic_path, locked, writing_to
@@ -24,6 +25,7 @@ def hand_over(
     failed: Mapping[str, str] | None = None,
     *,
     forget_failures: bool = False,
+    digests: Mapping[str, Any] | None = None,
 ) -> list[Path]:
     """Makes the folder's report and QGIS project anew. Returns them, and then any backups.
 
@@ -31,6 +33,7 @@ def hand_over(
         folder: An output folder. A report or project that someone has edited is backed up.
         failed: The message of each input that this run could not map, by its NAME.
         forget_failures: Leave out earlier runs' failures, which otherwise stay until mapped.
+        digests: What a batch has worked out about its scenes as they ended.
     """
     folder = Path(folder).expanduser()
     if not folder.is_dir() and not failed:
@@ -42,7 +45,7 @@ def hand_over(
         edited = [path for path, content in earlier.items() if not _is_sealed(content)]
         state = state_in(b"" if report in edited else earlier.get(report, b""))
         backups, stale = _update_merged(folder)
-        contents = FolderContents.read(folder, state["digests"])
+        contents = FolderContents.read(folder, {**state["digests"], **(digests or {})})
         contents.unreadable |= stale
 
         mapped = {holding.name for holding in contents.holdings}
