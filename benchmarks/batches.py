@@ -2,12 +2,14 @@
 
 usage: python benchmarks/batches.py overhead [SCENES] [MODEL]   500 scenes of 1024 x 1024
        python benchmarks/batches.py plan [TILES]                500 tiles of 10980 x 10980
-       python benchmarks/batches.py workers [SCENES] [MODEL] [SIDE]   6 of 4096 x 4096; Linux
+       python benchmarks/batches.py workers [SCENES] [MODEL] [SIDE] [ROUNDS]
+                                                        3 of 4096 x 4096, three times; Linux
 
 MODEL is aquaculture, as shipped, or paper: the aquaculture paper's network, untrained.
 """
 
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -117,39 +119,58 @@ def plan(scratch: Path, count: int = 500) -> None:
     print(f"dry run, opening each: {seconds:.1f} s, {used:.1f} CPU s. {printed.splitlines()[-1]}")
 
 
-def workers(scratch: Path, count: int = 6, model: str = "aquaculture", side: int = 4096) -> None:
+def workers(
+    scratch: Path, count: int = 3, model: str = "aquaculture", side: int = 4096, rounds: int = 3
+) -> None:
     """Each worker has one thread, on a core of its own. This process is client and scheduler.
 
     With two workers it must share their cores. With one, it is timed sharing and not sharing.
     """
     import inputs
 
+    assert CPU_COUNT == 2, "start this under `taskset -c 0,1`"
     model, cores = model_folder(model), sorted(os.sched_getaffinity(0))[:2]
-    scenes, seconds = linked([inputs.scene(side, side)], scratch / "scenes", count), {}
-    with cluster_for(BatchSettings(workers=2), "cpu"):
-        client = Client.current()
-        assert CPU_COUNT == 2, "start this under `taskset -c 0,1`"
-        addresses = list(client.nthreads())
-        for core, address in zip(cores, addresses, strict=True):
-            client.run(_pin, [core], workers=[address])
-        geoaqua.process_scenes(bays(), scratch / "warm", model=model)
-        for size, shared in ((2, 2), (1, 2), (1, 1)):
-            if len(client.nthreads()) > size:
-                client.retire_workers(addresses[size:])
-                time.sleep(3)
-            assert list(client.nthreads().values()) == [1] * size
-            _pin(cores[:shared])
-            started, own = time.perf_counter(), time.process_time()
-            theirs = np.array(list(client.run(time.process_time).values()))
-            out = scratch / f"{size}_{shared}"
-            assert not geoaqua.process_scenes(scenes, out, model=model).failed
-            seconds[size, shared], own = time.perf_counter() - started, time.process_time() - own
-            theirs = (list(client.run(time.process_time).values()) - theirs).round(1)
-            print(
-                f"{size} worker(s), {shared} core(s) in all: {seconds[size, shared]:.1f} s, "
-                f"{seconds[size, shared] / seconds[2, 2]:.2f} times two workers'. "
-                f"CPU s: workers {theirs}, client {own:.1f}"
-            )
+    scenes = linked([inputs.scene(side, side)], scratch / "scenes", count)
+    # By the number of workers and of cores: seconds, the workers' CPU seconds, the client's.
+    timed: dict[tuple[int, int], list] = {(2, 2): [], (1, 2): [], (1, 1): []}
+    for _ in range(rounds):
+        _pin(cores)
+        with cluster_for(BatchSettings(workers=2), "cpu"):
+            client = Client.current()
+            addresses = list(client.nthreads())
+            for core, address in zip(cores, addresses, strict=True):
+                client.run(_pin, [core], workers=[address])
+            _timed_batch(client, bays()[:4], scratch / "out", model)
+            for size, shared in timed:
+                if len(client.nthreads()) > size:
+                    client.retire_workers(addresses[size:])
+                    time.sleep(2)
+                assert list(client.nthreads().values()) == [1] * size
+                _pin(cores[:shared])
+                timed[size, shared].append(_timed_batch(client, scenes, scratch / "out", model))
+    for (size, shared), runs in timed.items():
+        seconds, theirs, own = np.median(runs, axis=0)
+        print(
+            f"{size} worker(s), {shared} core(s) in all: {seconds:.1f} s "
+            f"({', '.join(f'{run[0]:.1f}' for run in runs)}), "
+            f"{seconds / np.median(timed[2, 2], axis=0)[0]:.2f} times two workers'. "
+            f"CPU s: workers {theirs:.1f}, client {own:.1f}"
+        )
+
+
+def _timed_batch(client: Client, scenes: Path | list[Path], out: Path, model: str) -> np.ndarray:
+    def clocks() -> list[float]:
+        return [
+            time.perf_counter(),
+            sum(client.run(time.process_time).values()),
+            time.process_time(),
+        ]
+
+    started = clocks()
+    assert not geoaqua.process_scenes(scenes, out, model=model).failed
+    spent = np.subtract(clocks(), started)
+    shutil.rmtree(out)
+    return spent
 
 
 def _pin(cores: list[int]) -> None:
