@@ -15,6 +15,7 @@ from PIL import ExifTags, Image, ImageOps
 
 from geoaqua.camera.dji import tagged_lens, tagged_pose, xmp_tags
 from geoaqua.camera.lens import Lens
+from geoaqua.core.errors import InputError
 
 PHOTO_SUFFIXES = {".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp", ".pgm", ".ppm"}
 
@@ -56,6 +57,12 @@ class Photo:
         width, height = size
         lens = tagged_lens(tags, (width, height))
         return cls(path, (width, height), _taken(tags), tagged_pose(tags), lens)
+
+    def pixels(self) -> np.ndarray:
+        """Of a photo that must be sound."""
+        if (image := next(self.read([0]))) is None:
+            raise InputError(f"{self.path}: the photo is damaged. Copy it again, or remove it.")
+        return image
 
     def read(self, numbers: Sequence[int]) -> Iterator[np.ndarray | None]:
         """Rows x columns x RGB, of 8 or 16 bits; None if the file is damaged."""

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from geoaqua.core.classes import NO_DATA
 from geoaqua.training.samples import Sample, Source
+from geoaqua.training.simulation.texture import grain
 
 
 class Augmentation(BaseModel):
@@ -98,9 +99,13 @@ def _recoloured(
 def _relit(
     image: NDArray[np.float32], settings: Augmentation, rng: np.random.Generator
 ) -> NDArray[np.float32]:
-    pixels: dict[str, Any] = {"axis": (1, 2), "keepdims": True}
-    mean = np.nansum(image, **pixels) / np.isfinite(image).sum(**pixels).clip(min=1)
-    contrast = np.exp(rng.normal(0, settings.contrast))
-    noise = rng.uniform(0, settings.noise) * rng.standard_normal(image.shape, np.float32)
-    gain = np.exp(rng.normal(0, settings.gain) + rng.normal(0, settings.gain / 3, mean.shape))
-    return ((mean * (1 + noise) + (image - mean) * contrast) * gain).astype(np.float32)
+    contrast, noise = np.exp(rng.normal(0, settings.contrast)), rng.uniform(0, settings.noise)
+    gains = np.exp(rng.normal(0, settings.gain) + rng.normal(0, settings.gain / 3, len(image)))
+    relit = np.array(image, np.float32, order="C")
+    for band, gain in zip(relit, gains, strict=True):
+        mean = cv2.mean(band, np.isfinite(band).view(np.uint8))[0]
+        band *= float(gain * contrast)
+        band += float(gain * mean * noise) * grain(rng, len(band)) + float(
+            gain * mean * (1 - contrast)
+        )
+    return relit

@@ -29,7 +29,6 @@ from geoaqua.training.class_table import ANY_FARM, ClassTable, some
 from geoaqua.training.coverage_scores import Count, CoverageScores, parse_corners, pixel_areas
 from geoaqua.training.label_set import LabelSet
 from geoaqua.training.labelled_scenes import LabelledScene, read_label_set
-from geoaqua.training.photo_scenes import pixels_of
 from geoaqua.training.scores import Scores, score_strips
 from geoaqua.training.tiles import PRESUMED
 
@@ -114,8 +113,10 @@ def evaluate(
     if len(table.names) > len(names):
         note("The labels do not say what kind each farm is, so all kinds are scored as one.")
         names, scored_as[1:CLOUD] = [names[0], ANY_FARM], 1
-    if any(scene.outside == PRESUMED for scene in scenes):
+    if presumed := [scene for scene in scenes if scene.outside == PRESUMED]:
         note("All outside the polygons is scored as background. For partial labels, pass --area.")
+    for scene in presumed:
+        scene.outside = BACKGROUND
 
     # Labels that do not mark the sky, say, cannot fault a model for finding it.
     labelled = {value for scene in scenes for value in scene.values.values()}
@@ -127,7 +128,7 @@ def evaluate(
         if scene.photo:
             pixel_stage = PixelStage.of(model, window, stride, device)
             stage = FrameStage.of(pixel_stage, len(scenes), label_set.scale)
-            found = stage(pixels_of(scene.photo), np.ones(scene.grid.shape, bool))
+            found = stage(scene.photo.pixels(), np.ones(scene.grid.shape, bool))
             strips = _strips(scene, found.classes)
         else:
             result = predict(scene.scene, model=model, window=window, stride=stride, device=device)
@@ -191,6 +192,4 @@ def _strips(scene: LabelledScene, classes: NDArray[np.uint8]) -> Strips:
     height, width = scene.grid.shape
     for top in range(0, height, STRIP_ROWS):
         rows = slice(top, min(top + STRIP_ROWS, height))
-        truth = scene.mask(rows, slice(0, width))
-        truth[truth == PRESUMED] = BACKGROUND
-        yield truth, np.array(classes[rows])
+        yield scene.mask(rows, slice(0, width)), np.array(classes[rows])

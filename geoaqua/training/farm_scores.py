@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage
 
+from geoaqua.products.runs import Runs
 from geoaqua.training.metrics import plain
 
 FOUND_COVER = 0.5
@@ -67,16 +67,18 @@ class FarmScores:
 
 def match_farms(truth: NDArray[np.bool_], predicted: NDArray[np.bool_]) -> FarmScores:
     """Compare the labelled and the predicted pixels of one class in one scene."""
-    farm_of, farms = ndimage.label(truth)
-    farm_area = np.bincount(farm_of[truth], minlength=farms + 1)
-    shared = truth & predicted
-    shared_farm = farm_of[shared].astype(np.int64)
-    del farm_of  # four bytes a pixel: never hold two such arrays of a whole scene
-    shape_of, shapes = ndimage.label(predicted)
-    shape_area = np.bincount(shape_of[predicted], minlength=shapes + 1)
+    return match_runs(*map(Runs.of_mask, (truth, predicted, truth & predicted)))
+
+
+def match_runs(truth: Runs, predicted: Runs, shared: Runs) -> FarmScores:
+    """The same from runs of pixels, whose memory does not grow with the open sea."""
+    farm_area, shared_farm = _patches(truth, shared)
+    shape_area, shared_shape = _patches(predicted, shared)
+    farms, shapes = len(farm_area), len(shape_area)
 
     # One entry for each farm and predicted shape that overlap, the largest overlap first.
-    pairs, overlap = np.unique(shared_farm * (shapes + 1) + shape_of[shared], return_counts=True)
+    pairs, pair = np.unique(shared_farm * (shapes + 1) + shared_shape, return_inverse=True)
+    overlap = np.bincount(pair, shared.stop - shared.start)
     order = np.argsort(-overlap, kind="stable")
     farm, shape = np.divmod(pairs[order], shapes + 1)
     overlap = overlap[order]
@@ -89,7 +91,7 @@ def match_farms(truth: NDArray[np.bool_], predicted: NDArray[np.bool_]) -> FarmS
 
     # Each shape's area goes to the farm that it overlaps most.
     hits, best_entry = np.unique(shape, return_index=True)
-    area = np.bincount(farm[best_entry], shape_area[hits], minlength=farms + 1)
+    area = np.bincount(farm[best_entry], shape_area[hits], minlength=farms)
     single = found[~is_merged]
     return FarmScores(
         farms=farms,
@@ -101,3 +103,12 @@ def match_farms(truth: NDArray[np.bool_], predicted: NDArray[np.bool_]) -> FarmS
         predicted_pixels=int(shape_area.sum()),
         area_errors=tuple((area[single] / farm_area[single] - 1).tolist()),
     )
+
+
+def _patches(runs: Runs, parts: Runs) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
+    """The area of each 4-connected patch, and the patch that each of `parts` lies in."""
+    patch, width = runs.regions().astype(np.int64), runs.stop.max(initial=0)
+    within = np.searchsorted(
+        runs.row * width + runs.start, parts.row * width + parts.start, "right"
+    )
+    return np.bincount(patch, runs.stop - runs.start), patch[within - 1]

@@ -46,7 +46,7 @@ class _Batches(Dataset[Batch]):
         )
 
 
-def _use_one_thread(_worker: int) -> None:
+def use_one_thread(_worker: int = 0) -> None:
     """Each worker has one core; thread pools in all of them would fight for the rest."""
     cv2.setNumThreads(0)
     threadpool_limits(1)
@@ -65,14 +65,16 @@ def _fresh(
         batch_size=None,
         sampler=indices,
         num_workers=workers,
-        worker_init_fn=_use_one_thread,
+        worker_init_fn=use_one_thread,
         pin_memory=device.type == "cuda",
     )
     for batch in loader:
         yield Batch(*(part.to(device, non_blocking=True) for part in batch))
 
 
-def _reused(fresh: Iterator[Batch], schedule: Schedule, first_step: int) -> Iterator[Batch]:
+def _reused(
+    fresh: Iterator[Batch], schedule: Schedule, first_step: int, upright: bool
+) -> Iterator[Batch]:
     """Batches drawn from a pool on the device, which takes in a fresh one every `reuse` steps."""
     size = schedule.batch_size
     oldest = first_step // schedule.reuse
@@ -88,7 +90,7 @@ def _reused(fresh: Iterator[Batch], schedule: Schedule, first_step: int) -> Iter
         seed = step_seed(schedule, step)
         generator.manual_seed(seed)
         chosen = torch.randint(len(pool[0]), (size,), generator=generator, device=pool[0].device)
-        turned = (stored[chosen].rot90(seed % 4, (-2, -1)) for stored in pool)
+        turned = (stored[chosen].rot90(0 if upright else seed % 4, (-2, -1)) for stored in pool)
         yield Batch(*(part.flip(-1) if seed & 4 else part for part in turned))
 
 
@@ -97,11 +99,20 @@ def step_seed(schedule: Schedule, step: int) -> int:
 
 
 def feed(
-    source: Source, schedule: Schedule, device: torch.device, *, first_step: int, preview: int
+    source: Source,
+    schedule: Schedule,
+    device: torch.device,
+    *,
+    first_step: int,
+    preview: int,
+    upright: bool = False,
 ) -> Iterator[Batch]:
-    """The run's first `preview` batches, and then one for each step from `first_step` on."""
+    """The run's first `preview` batches, and then one for each step from `first_step` on.
+
+    Samples that are `upright` have a sky, and are mirrored for reuse but never turned.
+    """
     indices = itertools.chain(range(preview), itertools.count(first_step // schedule.reuse))
     fresh = _fresh(source, schedule, indices, device)
-    steps = fresh if schedule.reuse == 1 else _reused(fresh, schedule, first_step)
+    steps = fresh if schedule.reuse == 1 else _reused(fresh, schedule, first_step, upright)
     for image, mask, weight in itertools.chain(itertools.islice(fresh, preview), steps):
         yield Batch(image.contiguous(memory_format=torch.channels_last), mask, weight)

@@ -177,6 +177,7 @@ def fit_recipe(
         device=device,
         validate=validate if tiles.validation or checks else None,
         progress=progress,
+        upright=card.feed != "tiled",
     )
     if start is not None and schedule.keep == "best" and history.kept_step:
         keep_least_change(network.to(device), start.to(device), validate, history)

@@ -1,5 +1,6 @@
 """Where shapes and grids fall among the pixels of another grid."""
 
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from rasterio.features import rasterize
 
 from geoaqua.core.grid import Grid, transformer
 
+_MOST_POINTS = 1000
 WORLD = Grid((1, 1), Affine.identity(), CRS.from_epsg(4326))
 """A grid whose pixel coordinates are longitude and latitude."""
 
@@ -47,10 +49,20 @@ def outline(grid: Grid, onto: Grid) -> shapely.Polygon:
 
 def burn(shapes: Any, values: Any, onto: NDArray[np.uint8], top: int = 0, left: int = 0) -> None:
     """Paint shapes in order on the pixels whose centres they hold; `onto` starts at (top, left)."""
-    pairs = [
-        (shape, int(value))
-        for shape, value in zip(shapes, np.broadcast_to(values, len(shapes)), strict=True)
-        if not shape.is_empty
-    ]
+    shapes = np.array(shapes, object)
+    (height, width), is_long = onto.shape, shapely.get_num_coordinates(shapes) > _MOST_POINTS
+    around = left - 1, top - 1, left + width + 1, top + height + 1
+    shapes[is_long] = shapely.clip_by_rect(shapes[is_long], *around)
+    # Asked for each shape's coordinates, shapely would take ten times as long as GDAL's painting.
+    parts, owner = shapely.get_parts(shapes, return_index=True)
+    rings, part = shapely.get_rings(parts, return_index=True)
+    points = iter(shapely.get_coordinates(rings).tolist())
+    polygons: dict[int, list[Any]] = {}
+    for index, count in zip(
+        part.tolist(), shapely.get_num_coordinates(rings).tolist(), strict=True
+    ):
+        polygons.setdefault(index, []).append(list(islice(points, count)))
+    levels = np.broadcast_to(values, len(shapes))[owner].tolist()
+    pairs = [({"type": "Polygon", "coordinates": own}, levels[n]) for n, own in polygons.items()]
     if pairs:
         rasterize(pairs, out=onto, transform=Affine.translation(left, top))

@@ -1,7 +1,7 @@
 """Each image of a label set, as a model is fed it, with its labels on the same pixels."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
 
@@ -177,18 +177,15 @@ def _shapes_on(
 ) -> Iterator[_Drawn]:
     image, name = Grid.of(scene.scene), scene_name(str(pair.image)).lower()
     for layer in layers:
-        scenes = np.char.lower(layer.scenes)
-        if names & set(scenes):  # a polygon added by hand has no scene of its own
-            for_scene = applies = name in scenes
-            mine = (scenes == name) | (scenes == "")
-        else:
-            for_scene = pair.by_name
-            applies = for_scene or bool(image.crs)
-            mine = np.ones(len(scenes), bool)
-        if applies:
-            shapes = place(layer, image, scene.grid)
-            mine &= shapely.intersects(extent(scene.grid), shapes)
-            yield _Drawn(layer, shapes[mine], layer.labels[mine], for_scene)
+        names_scenes = not names.isdisjoint(layer.scene_names)
+        for_scene = name in layer.scene_names if names_scenes else pair.by_name
+        if for_scene or (image.crs and not names_scenes):
+            near = layer.around(image)
+            shapes = place(replace(layer, shapes=layer.shapes[near]), image, scene.grid)
+            mine = shapely.intersects(extent(scene.grid), shapes)
+            if names_scenes:  # a polygon added by hand has no scene of its own
+                mine &= np.isin(np.char.lower(layer.scenes[near]), [name, ""])
+            yield _Drawn(layer, shapes[mine], layer.labels[near[mine]], for_scene)
 
 
 def _report_strays(

@@ -4,8 +4,9 @@ import copy
 import itertools
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -14,7 +15,7 @@ from torch import nn
 from geoaqua.core.errors import InputError
 from geoaqua.training.checkpoints import read_checkpoint, write_checkpoint
 from geoaqua.training.curves import Row, write_curves
-from geoaqua.training.feed import feed
+from geoaqua.training.feed import Batch, feed
 from geoaqua.training.learner import Learner
 from geoaqua.training.losses import Objective
 from geoaqua.training.samples import Source
@@ -72,6 +73,7 @@ def fit(
     device: str | torch.device = "cpu",
     validate: Validator | None = None,
     progress: Callable[[History], None] | None = None,
+    upright: bool = False,
 ) -> History:
     """Train `network` in place, and leave it on the CPU in evaluation mode.
 
@@ -92,7 +94,8 @@ def fit(
 
     gpus = [device] if device.type == "cuda" else []
     with torch.random.fork_rng(gpus), torch.cuda.device(device if gpus else -1):
-        _run(learner, history, source, folder / checkpoint, device, validate, progress)
+        batches = partial(feed, source, schedule, device, upright=upright)
+        _run(learner, history, batches, folder / checkpoint, validate, progress)
     network.load_state_dict(learner.kept)
     network.to("cpu", memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]
     return history
@@ -101,16 +104,15 @@ def fit(
 def _run(
     learner: Learner,
     history: History,
-    source: Source,
+    start_feed: Callable[..., Iterator[Batch]],
     checkpoint: Path,
-    device: torch.device,
     validate: Validator | None,
     progress: Callable[[History], None] | None,
 ) -> None:
     schedule = learner.schedule
     # The first batches of the run are also the ones that batch-norm statistics are measured on.
     measured = 0 if schedule.freeze_statistics else STATISTICS_BATCHES
-    batches = feed(source, schedule, device, first_step=history.step, preview=measured)
+    batches = start_feed(first_step=history.step, preview=measured)
     statistics_images = [batch.image for batch in itertools.islice(batches, measured)]
 
     saved = time.monotonic()

@@ -15,9 +15,14 @@ def confusion_matrix(
 
     A pixel is left out where either value is no class, as 254 (cloud) and 255 are.
     """
+    # Nearly all pixels are background on both sides, and are counted as what is left.
+    others = np.flatnonzero((truth | predicted) != 0)
+    size, truth, predicted = truth.size, truth.ravel()[others], predicted.ravel()[others]
     scored = (truth < classes) & (predicted < classes)
     cells = truth[scored].astype(np.int64) * classes + predicted[scored]
-    return np.bincount(cells, minlength=classes**2).reshape(classes, classes)
+    matrix = np.bincount(cells, minlength=classes**2).reshape(classes, classes)
+    matrix[0, 0] = size - len(others)
+    return matrix
 
 
 def ratio(part: Any, whole: Any) -> Any:

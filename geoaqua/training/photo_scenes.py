@@ -37,12 +37,6 @@ def as_photo(path: Path, labels: LabelSet, card: ModelCard) -> Photo | None:
     return photo
 
 
-def pixels_of(photo: Photo) -> np.ndarray:
-    if (image := next(photo.read([0]))) is None:
-        raise InputError(f"{photo.path}: the photo is damaged. Copy it again.")
-    return image
-
-
 def fed_shape(photo: Photo, card: ModelCard) -> tuple[int, int]:
     """Rows and columns of the photo as `frames` gives it to the network."""
     width, height = photo.size
@@ -63,5 +57,5 @@ def photo_scene(photo: Photo, shape: tuple[int, int], scale: float | None) -> xr
 
 def _planes(photo: Photo, shape: tuple[int, int], scale: float | None) -> np.ndarray:
     planes = np.empty((len(CHANNELS), *shape), np.float32)
-    to_fractions(resized(pixels_of(photo), shape).transpose(2, 0, 1), planes, scale)
+    to_fractions(resized(photo.pixels(), shape).transpose(2, 0, 1), planes, scale)
     return planes

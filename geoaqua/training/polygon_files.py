@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +12,15 @@ import numpy as np
 import pandas as pd
 import pyogrio
 import shapely
+from affine import Affine
 from numpy.typing import NDArray
 from pyogrio.errors import DataLayerError, DataSourceError
 
 from geoaqua.core.errors import InputError, root_cause
 from geoaqua.core.files import plain_path
+from geoaqua.core.grid import Grid
 from geoaqua.training.class_table import fold, some
+from geoaqua.training.footprints import outline
 from geoaqua.training.label_set import UNNAMED
 
 CLASS_FIELDS = [
@@ -43,6 +47,28 @@ class PolygonLayer:
     def is_area(self) -> bool:
         """Whether it outlines what is labelled, instead of farms."""
         return fold(self.name) in AREA_LAYERS
+
+    @cached_property
+    def scene_names(self) -> frozenset[str]:
+        return frozenset(np.char.lower(np.unique(self.scenes)).tolist())
+
+    def around(self, grid: Grid) -> NDArray[np.intp]:
+        """The shapes that may lie on `grid`. Each of many scenes must not place them all."""
+        if grid.is_on_earth and self.crs and self.crs.geodetic_crs:
+            edge = outline(grid, Grid((1, 1), Affine.identity(), self.crs))
+            west, _, east, _ = edge.bounds
+            # Longitudes wrap, and some files count them from 0 to 360.
+            if not self.crs.is_geographic or (east - west < 90 and self._reach <= 180):
+                return np.sort(self._tree.query(edge.envelope.buffer(edge.length / 50, 1)))
+        return np.arange(len(self.shapes))
+
+    @cached_property
+    def _tree(self) -> shapely.STRtree:
+        return shapely.STRtree(self.shapes)
+
+    @cached_property
+    def _reach(self) -> float:
+        return float(np.abs(shapely.bounds(self.shapes)).max(initial=0))
 
 
 @dataclass(frozen=True)
@@ -169,7 +195,9 @@ def _polygons(shapes: NDArray[np.object_]) -> NDArray[np.object_]:
             [part for part in parts if part.geom_type == "Polygon"]
         )
     shapes[shapely.get_dimensions(shapes) != 2] = None
-    return shapely.make_valid(shapes, method="structure", keep_collapsed=False)
+    broken = ~shapely.is_valid(shapes)
+    shapes[broken] = shapely.make_valid(shapes[broken], method="structure", keep_collapsed=False)
+    return shapes
 
 
 def _texts(column: Any) -> NDArray[np.str_]:

@@ -70,9 +70,13 @@ class PolygonLabels:
     def too_small(self, grid: Grid) -> int:
         """How many farms in `grid` are smaller than a pixel, or too thin to hold any centre."""
         farms = self.shapes[self.is_farm & shapely.contains(extent(grid), self.shapes)]
+        is_tiny = shapely.area(farms) < 1 - 1e-6
+        farms = farms[~is_tiny]
+        centres = np.floor(shapely.get_coordinates(shapely.point_on_surface(farms))) + 0.5
+        unsure = farms[~shapely.contains_xy(farms, *centres.T)]
         # A circle of radius 0.71 holds a centre wherever it lies.
-        thin = farms[shapely.is_empty(shapely.buffer(farms, -0.71, quad_segs=2))]
-        return sum(shape.area < 1 - 1e-6 or not _holds_a_centre(shape) for shape in thin)
+        thin = unsure[shapely.is_empty(shapely.buffer(unsure, -0.71, quad_segs=2))]
+        return int(is_tiny.sum()) + sum(not _holds_a_centre(shape) for shape in thin)
 
 
 def _holds_a_centre(shape: shapely.Geometry) -> bool:

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage
 
-from geoaqua.training.farm_scores import FarmScores, match_farms
+from geoaqua.products.runs import Runs
+from geoaqua.training.farm_scores import FarmScores, match_runs
 from geoaqua.training.metrics import PixelScores, confusion_matrix
 
 
@@ -29,26 +29,6 @@ class Scores:
         return self.pixels.to_dict() | {"farms": farms}
 
 
-class _FarmMatcher:
-    """Scores the farms that are whole, and holds back those that reach the last row so far."""
-
-    def __init__(self) -> None:
-        self.scores = FarmScores()
-        self.held: list[NDArray[np.bool_]] = []
-
-    def add(self, truth: NDArray[np.bool_], predicted: NDArray[np.bool_]) -> None:
-        both = np.concatenate([*self.held, np.stack([truth, predicted])], axis=1)
-        group_of, groups = ndimage.label(both.any(axis=0))
-        goes_on = np.zeros(groups + 1, bool)
-        goes_on[group_of[-1]], goes_on[0] = True, False
-        unfinished = goes_on[group_of]
-        self.scores += match_farms(*(both & ~unfinished))
-        self.held = [(both & unfinished)[:, unfinished.any(axis=1)]]
-
-    def finish(self) -> FarmScores:
-        return sum((match_farms(*both) for both in self.held if both.size), self.scores)
-
-
 def score_strips(
     strips: Iterable[tuple[NDArray[np.uint8], NDArray[np.uint8]]],
     classes: Sequence[str],
@@ -56,12 +36,21 @@ def score_strips(
 ) -> Scores:
     """Score one map, given as its true and predicted classes in strips from top to bottom."""
     matrix = np.zeros((len(classes),) * 2, np.int64)
-    matchers = {name: _FarmMatcher() for name in classes[1:] if name not in not_sea}
+    found: dict[str, list[list[Runs]]] = {name: [] for name in classes[1:] if name not in not_sea}
+    top = 0
     for truth, predicted in strips:
         matrix += confusion_matrix(truth, predicted, len(classes))
         scored = (truth < len(classes)) & (predicted < len(classes))
-        for name, matcher in matchers.items():
-            value = classes.index(name)
-            matcher.add((truth == value) & scored, (predicted == value) & scored)
-    farms = {name: matcher.finish() for name, matcher in matchers.items()}
+        for name, parts in found.items():
+            labelled, mapped = ((one == classes.index(name)) & scored for one in (truth, predicted))
+            own = map(Runs.of_mask, (labelled, mapped, labelled & mapped))
+            parts.append([runs._replace(row=runs.row + top) for runs in own])
+        top += len(truth)
+    farms = {
+        name: match_runs(*map(_joined, zip(*parts, strict=True))) for name, parts in found.items()
+    }
     return Scores(PixelScores(matrix, classes), farms)
+
+
+def _joined(strips: Sequence[Runs]) -> Runs:
+    return Runs(*map(np.concatenate, zip(*strips, strict=True)))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -62,9 +63,9 @@ class TileSource:
         holding = self.counts[:, value]
         tile = self.tiles[rng.choice(len(holding), p=holding / holding.sum())]
         whole_mask, whole_image = tile.mask(), tile.image()
-        row, column = divmod(rng.choice(np.flatnonzero(whole_mask == value)), whole_mask.shape[1])
-        from_rows, to_rows = _span(rng, int(row), whole_mask.shape[0], size)
-        from_columns, to_columns = _span(rng, int(column), whole_mask.shape[1], size)
+        row, column = _any_pixel(rng, whole_mask == np.uint8(value))
+        from_rows, to_rows = _span(rng, row, whole_mask.shape[0], size)
+        from_columns, to_columns = _span(rng, column, whole_mask.shape[1], size)
 
         image = np.full((len(whole_image), size, size), np.nan, np.float32)
         mask = np.full((size, size), NO_DATA, np.uint8)
@@ -72,7 +73,15 @@ class TileSource:
         mask[to_rows, to_columns] = whole_mask[from_rows, from_columns]
         presumed = mask == PRESUMED
         mask[presumed] = BACKGROUND
-        return Sample(image, mask, np.where(presumed, PRESUMED_WEIGHT, 1).astype(np.float32))
+        return Sample(image, mask, np.where(presumed, np.float32(PRESUMED_WEIGHT), 1))
+
+
+def _any_pixel(rng: np.random.Generator, among: NDArray[np.bool_]) -> tuple[int, int]:
+    """A row first, since listing all of a tile's pixels is slow."""
+    ends = cv2.reduce(among.view(np.uint8), 1, cv2.REDUCE_SUM, dtype=cv2.CV_32S).cumsum()
+    number = rng.integers(ends[-1])
+    row = int(ends.searchsorted(number, "right"))
+    return row, int(np.flatnonzero(among[row])[number - ends[row]])
 
 
 def _span(rng: np.random.Generator, pixel: int, length: int, size: int) -> tuple[slice, slice]:

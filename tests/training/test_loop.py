@@ -104,6 +104,16 @@ def test_reused_samples_keep_their_masks_and_give_way_to_fresh_ones():
     assert not (seen[0] | seen[1]) & set().union(*seen[70:])
 
 
+def test_reuse_keeps_the_sky_up():
+    class Seascape:
+        def sample(self, rng, size):
+            sky = np.tri(size, 1, -size // 2, np.uint8).repeat(size, axis=1) ^ 1
+            return Sample(np.stack([sky] * 4, dtype=np.float32), sky)
+
+    stream = feed(Seascape(), schedule(reuse=2), CPU, first_step=0, preview=0, upright=True)
+    assert all(next(stream).mask[:, 0].all() for _ in range(20))
+
+
 def test_batch_norm_statistics_are_those_of_the_averaged_weights(tmp_path):
     network, _ = train(tmp_path, schedule(learning_rate=0.1))
     stream = feed(BrightIsFarm(), schedule(), CPU, first_step=0, preview=0)

@@ -49,9 +49,7 @@ class Picture:
     crop_count: int = 1
 
     def pixels(self) -> NDArray[np.uint8]:
-        image = next(Photo.open(self.path).read([0]))
-        if image is None:
-            raise InputError(f"{self.path}: the picture is damaged. Copy it again, or remove it.")
+        image = Photo.open(self.path).pixels()
         return image if image.dtype == np.uint8 else (image >> 8).astype(np.uint8)
 
     def crops(self, side: int) -> NDArray[np.uint8]:

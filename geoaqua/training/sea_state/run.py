@@ -259,7 +259,7 @@ def _divide(sets: PictureSets, recipe: Recipe, is_solved: bool) -> None:
 
 def _schedule(recipe: Recipe, settings: SeaState, card: ModelCard, sets: PictureSets) -> Schedule:
     schedule = recipe.full_schedule
-    changes: dict[str, Any] = {"crop": card.window, "reuse": 1}  # reuse turns samples over
+    changes: dict[str, Any] = {"crop": card.window, "reuse": 1}  # reuse ignores `flip`
     if not schedule.steps and not schedule.minutes:
         crops = sum(picture.crop_count for picture in sets.learnt)
         changes["steps"] = math.ceil(settings.epochs * crops / schedule.batch_size)

@@ -3,8 +3,9 @@
 A plane is H x W float32, an image is 4 x H x W (red, green, blue, NIR) and a point is (x, y).
 """
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
+from functools import cache, lru_cache
 
 import cv2
 import numpy as np
@@ -13,6 +14,7 @@ from numpy.random import Generator
 BANK_SIZE = 1024
 BANK_FEATURE = 3.0  # pixels from a crest to the next trough in the smooth bank
 SUBPIXELS = 4  # shapes are drawn this much finer than a pixel, then averaged
+_FEW_CELLS = 48
 
 
 def chance(rng: Generator, probability: float) -> bool:
@@ -71,31 +73,44 @@ def field(
 ) -> np.ndarray:
     """Unit-variance noise with features `scale` wide, and `stretch` times longer along `angle`."""
     heading = rng.uniform(0, np.pi) if angle is None else angle
-    axes = np.array([direction(heading) / stretch, direction(heading + np.pi / 2)])
-    strengths = 0.5 ** np.arange(octaves)
+    cosine, sine = math.cos(heading), math.sin(heading)
+    axes = (cosine / stretch, sine / stretch), (-sine, cosine)
+    norm = math.sqrt(sum(0.25**octave for octave in range(octaves)))
     total: np.ndarray = np.zeros((size, size), np.float32)
-    for octave, strength in enumerate(strengths / np.linalg.norm(strengths)):
-        total = cv2.scaleAdd(_octave(rng, size, scale / 2.5**octave, axes), strength, total)
+    for octave in range(octaves):
+        noise = _octave(rng, size, scale / 2.5**octave, axes)
+        total = cv2.scaleAdd(noise, 0.5**octave / norm, total)
     return total
 
 
-def _octave(rng: Generator, size: int, scale: float, axes: np.ndarray) -> np.ndarray:
+def _octave(rng: Generator, size: int, scale: float, axes: Sequence[Sequence[float]]) -> np.ndarray:
     step = BANK_FEATURE / scale
-    if step * np.linalg.norm(axes[0]) > BANK_FEATURE / 1.5:  # finer than pixels can show
+    if step * math.hypot(*axes[0]) > BANK_FEATURE / 1.5:  # finer than pixels can show
         return grain(rng, size)
     # Large features are cut small and enlarged, which is most of the simulator's speed.
     zoom = max(1, int(1 / step))
-    side = size // zoom + 2
-    matrix = axes * step * zoom
-    origin = BANK_SIZE * rng.uniform(0.25, 0.75, 2) - matrix @ [side / 2, side / 2]
+    side, step = size // zoom + 2, step * zoom
+    matrix = [
+        (x * step, y * step, BANK_SIZE * rng.uniform(0.25, 0.75) - (x + y) * step * side / 2)
+        for x, y in axes
+    ]
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     cut = cv2.warpAffine(
-        _banks()[1],
-        np.column_stack([matrix, origin]),
-        (side, side),
-        flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
-        borderMode=cv2.BORDER_WRAP,
+        _banks()[1], np.array(matrix), (side, side), flags=flags, borderMode=cv2.BORDER_WRAP
     )
+    if zoom == 1:
+        return cut[:size, :size]
+    if side <= _FEW_CELLS:
+        weights = _cubic_weights(size, zoom)
+        return weights @ cut @ weights.T
     return cv2.resize(cut, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC)[:size, :size]
+
+
+@lru_cache(maxsize=1024)
+def _cubic_weights(size: int, zoom: int) -> np.ndarray:
+    """OpenCV's enlargement along one axis as a matrix, which is quicker where the cells are few."""
+    cells = np.eye(size // zoom + 2, dtype=np.float32)
+    return cv2.resize(cells, None, fx=1, fy=zoom, interpolation=cv2.INTER_CUBIC)[:size]
 
 
 def swirled(rng: Generator, plane: np.ndarray, reach: float, scale: float) -> np.ndarray:
