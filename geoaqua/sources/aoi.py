@@ -137,10 +137,13 @@ class Area:
         outline = translate(self.in_pixels(grid, label), -columns[0], -rows[0])
         shapely.prepare(outline)
         scene = scene.isel(y=slice(*rows), x=slice(*columns))
+        covers: dict[Any, Any] = {}
 
         def inside(layers: Any) -> dict[str, Any]:
             planes = {name: layer for name, layer in layers.items() if layer.ndim == 2}
-            return {name: (p.dims, _masked(p.data, outline), p.attrs) for name, p in planes.items()}
+            return {
+                n: (p.dims, _masked(p.data, outline, covers), p.attrs) for n, p in planes.items()
+            }
 
         clipped = grid.part(rows, columns).dataset(inside(scene), scene.attrs)
         return clipped.assign_coords(inside(scene.coords))
@@ -196,23 +199,33 @@ def box_of(bounds: Sequence[float]) -> shapely.Geometry:
     )
 
 
-def _masked(array: da.Array, outline: shapely.Geometry) -> da.Array:
-    source = Blocks.of(array)
+def _masked(array: da.Array, outline: shapely.Geometry, covers: dict[Any, Any]) -> da.Array:
+    """`covers` remembers what lies inside each block, for the other bands."""
+    source, area = Blocks.of(array), token(outline.wkb)
     result = Blocks(f"inside-{token(array.name, outline.wkb)}", source.rows, source.columns)
     layer: Layer = {}
     for index, rows, columns in result:
         key, block = result.key(index), shapely.box(columns[0], rows[0], columns[1], rows[1])
         if outline.contains(block):
             layer[key] = Alias(key, source.key(index))
-        elif outline.intersects(block) and (part := outline & block).area:
-            local = translate(part, -columns[0], -rows[0])
-            layer[key] = Task(key, _keep_inside, TaskRef(source.key(index)), local)
+            continue
+        cover = f"cover-{area}", *rows, *columns
+        if cover not in covers:
+            part = outline & block if outline.intersects(block) else shapely.Polygon()
+            covers[cover] = translate(part, -columns[0], -rows[0])
+        if covers[cover].area:
+            layer[cover] = Task(cover, _inside, covers[cover], extent(rows, columns))
+            layer[key] = Task(key, _keep, TaskRef(source.key(index)), TaskRef(cover))
         else:
             layer[key] = Task(key, absent, extent(rows, columns), array.dtype)
     return result.array(layer, array.dtype, [array])
 
 
-def _keep_inside(block: np.ndarray, outline: shapely.Geometry) -> np.ndarray:
+def _inside(outline: shapely.Geometry, shape: tuple[int, int]) -> np.ndarray:
     polygons = [part for part in shapely.get_parts(outline) if part.area]
-    inside = rasterize(polygons, block.shape, dtype="uint8").view(bool)
+    inside: np.ndarray = rasterize(polygons, shape, dtype="uint8").view(bool)
+    return inside
+
+
+def _keep(block: np.ndarray, inside: np.ndarray) -> np.ndarray:
     return np.where(inside, block, absent((1, 1), block.dtype))

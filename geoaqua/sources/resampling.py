@@ -2,6 +2,7 @@
 
 from functools import lru_cache
 
+import cv2
 import dask.array as da
 import numpy as np
 import xarray as xr
@@ -93,7 +94,8 @@ def _share(chunk: np.ndarray, *axes: tuple[int, int, Span]) -> np.ndarray:
     )
 
     def spread(values: np.ndarray) -> np.ndarray:
-        return down @ np.ascontiguousarray((across @ values.T).T)
+        # Sparse products are quick only along whole rows, and NumPy transposes slowly.
+        return cv2.transpose(across @ cv2.transpose(down @ values))
 
     valid = np.isfinite(chunk)
     if valid.all():
