@@ -1,5 +1,7 @@
 """The `geoaqua` command."""
 
+import atexit
+import gc
 import os
 import sys
 from typing import Annotated
@@ -61,6 +63,8 @@ def _root(
 
 
 def main() -> None:
+    # On leaving, Python would spend half a second searching the libraries for garbage.
+    atexit.register(gc.freeze)
     # A Chinese name must not end a run whose output goes to a file on Windows.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

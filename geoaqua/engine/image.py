@@ -77,8 +77,10 @@ class Segmentation(NamedTuple):
 def resized(image: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     if image.shape[:2] == shape:
         return image
-    method = cv2.INTER_AREA if shape[0] < image.shape[0] else cv2.INTER_LINEAR
-    return cv2.resize(image, shape[::-1], interpolation=method)
+    # Averaging by whole factors is ten times as fast, so the rest is interpolated first.
+    between = [to * max(round(side / to), 1) for side, to in zip(image.shape, shape, strict=False)]
+    image = cv2.resize(image, between[::-1], interpolation=cv2.INTER_LINEAR)
+    return cv2.resize(image, shape[::-1], interpolation=cv2.INTER_AREA)
 
 
 def image_margins(
@@ -103,7 +105,10 @@ def image_margins(
     scores = margins(logits[None], card, layout.outer)[0][:, *layout.place]
     if layout.inner == wanted.shape:
         return scores
-    return np.stack([resized(plane, (height, width)) for plane in scores])
+    enlarged = np.empty((len(scores), height, width), np.float32)
+    for plane, target in zip(scores, enlarged, strict=True):
+        cv2.resize(plane, (width, height), target)
+    return enlarged
 
 
 def image_weights(runner: Runner, shape: tuple[int, ...]) -> list[np.ndarray]:

@@ -13,8 +13,8 @@ from torch import nn
 
 from geoaqua.core.errors import root_cause
 from geoaqua.models.card import SIDE_STEP, ModelCard
+from geoaqua.models.rewriting import rewrite
 from geoaqua.models.session import ExportError, open_graph
-from geoaqua.models.upsampling import fold_upsampling, leave_last_shuffle
 from geoaqua.models.weights import probe_window
 
 _TOLERANCE = 1e-3  # of the largest logit
@@ -61,9 +61,7 @@ def export_graph(
             )
         assert program is not None
         exported = program.model_proto
-        fold_upsampling(exported)
-        if not portable:
-            leave_last_shuffle(exported)
+        rewrite(exported, portable=portable)
         graph: bytes = exported.SerializeToString()
         difference = np.abs(open_graph(graph, card.name)(probe.numpy()) - expected).max()
     except Exception as error:  # The user's code and three libraries raise what they like.

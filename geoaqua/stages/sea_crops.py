@@ -3,10 +3,10 @@
 import math
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from geoaqua.engine.image import resized
 from geoaqua.models.card import ModelCard
 
 # Width and height, in heights of the frame: the paper's 1280 x 720 of 1920 x 1080.
@@ -82,11 +82,8 @@ def _placed(sea: NDArray[np.bool_], width: int, height: int, least_sea: float) -
 
 def cut(image: NDArray[np.uint8], box: Box, side: int) -> NDArray[np.uint8]:
     """A box of an image, resized to a square."""
-    part: np.ndarray = image[box.top : box.top + box.height, box.left : box.left + box.width]
-    # Averaging by whole factors is OpenCV's fast case, so the rest is interpolated first.
-    between = [side * max(round(length / side), 1) for length in (box.width, box.height)]
-    part = cv2.resize(part, between, interpolation=cv2.INTER_LINEAR)
-    return np.asarray(cv2.resize(part, (side, side), interpolation=cv2.INTER_AREA), np.uint8)
+    part = image[box.top : box.top + box.height, box.left : box.left + box.width]
+    return resized(part, (side, side))
 
 
 def shows_waves(crop: NDArray[np.uint8]) -> bool:
