@@ -2,11 +2,13 @@ import logging
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import onnx
 import pytest
 import torch
+from torch.nn import Conv2d, Upsample
 
 import geoaqua
 from geoaqua.engine.runner import Runner
@@ -66,6 +68,20 @@ def test_half_precision_batches_agree_with_float32_torch(model, bay, device):
     assert np.mean((found > 0) == (expected > 0)) > 0.998
 
 
+@pytest.mark.parametrize("device", DEVICES)
+def test_threads_that_share_a_runtime_get_their_own_answers(model, bay, device):
+    """On a GPU, the later ones come from recordings in several lanes."""
+    images = [np.roll(bay, 9 * shift, axis=2) for shift in range(8 if device == "cpu" else 48)]
+    plain, shared = torch_runtime(model, 128), torch_runtime(model, 128, device, half=True)
+    with ThreadPoolExecutor(8) as pool:
+        blended = list(pool.map(lambda image: blend(shared, image[:, :192, :192], 128), images))
+        whole = list(pool.map(lambda image: shared.logits(image[:, :64, :96], True), images))
+    for image, sums, logits in zip(images, blended, whole, strict=True):
+        expected = blend(plain, image[:, :192, :192], 128), plain.logits(image[:, :64, :96], True)
+        for found, wanted in zip((sums, logits), expected, strict=True):
+            assert np.abs(found - wanted).max() < 0.02 * np.abs(wanted).max()
+
+
 class Overflowing(torch.nn.Conv2d):
     def forward(self, windows):
         return super().forward(windows * 1e7) / 1e7
@@ -77,6 +93,11 @@ class Viewing(torch.nn.Conv2d):
         return logits.view(len(logits), -1).view(logits.shape)
 
 
+class Asking(torch.nn.Conv2d):
+    def forward(self, windows):
+        return super().forward(windows) * (1 if windows.mean().item() > 0 else -1)
+
+
 class Hungry(torch.nn.Conv2d):
     def forward(self, windows):
         if len(windows) > 2:
@@ -85,11 +106,13 @@ class Hungry(torch.nn.Conv2d):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("layer", [Overflowing, Viewing, Hungry])
+@pytest.mark.parametrize("layer", [Overflowing, Viewing, Asking, Hungry])
 def test_awkward_modules_survive_the_half_precision_path(layer, device, bay):
     model = torch_model(layer(4, 3, 1))
-    found = blend(torch_runtime(model, 128, device, half=True), bay, 128)
-    np.testing.assert_allclose(found, blend(torch_runtime(model, 128), bay, 128), atol=5e-3)
+    runtime = torch_runtime(model, 128, device, half=True)
+    for image in (bay, bay[::-1], bay / 2, bay * 2):  # enough for a GPU to try recording it
+        found, expected = blend(runtime, image, 128), blend(torch_runtime(model, 128), image, 128)
+        np.testing.assert_allclose(found, expected, atol=5e-3)
 
 
 class Branching(torch.nn.Module):
@@ -189,7 +212,28 @@ def test_doubling_is_folded_into_the_next_convolution(bay):
     operations = {
         node.op_type for node in onnx.load_from_string(exported_graph(model, 64)).graph.node
     }
-    assert "DepthToSpace" in operations and "Resize" not in operations
+    assert "Transpose" in operations and "Resize" not in operations
+    expected = blend(torch_runtime(model, 64), bay, 64)
+    np.testing.assert_allclose(blend(chosen_runtime(model, 64), bay, 64), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("layers", "gone"),
+    [
+        (lambda: [Conv2d(4, 3, 1)], "Conv"),
+        (lambda: [Conv2d(4, 3, 1, bias=False)], "Conv"),
+        (lambda: [Conv2d(4, 32, 2, 2), Upsample(scale_factor=2), Conv2d(32, 3, 3, 1, 1)], "Resize"),
+        (lambda: [Conv2d(4, 16, 3, 1, 1), torch.nn.ReLU(), Conv2d(16, 3, 3, 1, 1)], "DepthToSpace"),
+        (lambda: [Conv2d(4, 3, 3, 1, 2, dilation=2)], "Identity"),
+    ],
+)
+def test_rewritten_graphs_give_the_same_logits(layers, gone, bay):
+    """The export refuses a graph that differs from torch, and would fall back to torch."""
+    from geoaqua.engine.graph_cache import exported_graph
+
+    model = torch_model(torch.nn.Sequential(*layers()))
+    nodes = onnx.load_from_string(exported_graph(model, 64)).graph.node
+    assert gone not in {node.op_type for node in nodes}
     expected = blend(torch_runtime(model, 64), bay, 64)
     np.testing.assert_allclose(blend(chosen_runtime(model, 64), bay, 64), expected, atol=1e-5)
 
