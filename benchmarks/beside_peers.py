@@ -75,16 +75,18 @@ def peers_python() -> Path:
     python = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
     if not python.exists():
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-        wanted = [f"torch=={torch.__version__.partition('+')[0]}", "-r", HERE / "peers.txt"]
-        subprocess.run([python, "-m", "pip", "install", "-q", *wanted], check=True)
+        subprocess.run([python, "-m", "pip", "install", "-q", "-r", HERE / "peers.txt"], check=True)
     return python
 
 
-def compared(ours: Path, theirs: Path, least: float) -> str:
-    layers = [next(folder.glob("*.gpkg")) for folder in (ours, theirs)]
+def compared(ours: Path, theirs: Path, least: float, name: str = "") -> str:
+    layers = next(ours.glob(f"{name}*.gpkg")), next(theirs.glob("*.gpkg"))
     counts = [pyogrio.read_info(layer, layer=0)["features"] for layer in layers]
     if rasters := list(theirs.glob("*.tif")):
-        with rasterio.open(next(ours.glob("*[!w].tif"))) as one, rasterio.open(rasters[0]) as other:
+        with (
+            rasterio.open(next(ours.glob(f"{name}*[!w].tif"))) as one,
+            rasterio.open(rasters[0]) as other,
+        ):
             equal, of = np.mean(one.read(1) == other.read(1)), "pixels"
     else:
         areas = [np.sort(pyogrio.read_dataframe(layer, layer=0).area) for layer in layers]
@@ -100,6 +102,9 @@ def run(name: str, rounds: int, chosen: list[str] | None) -> None:
     with tempfile.TemporaryDirectory(dir=inputs.WORK) as scratch:
         environment = os.environ | {"GEOAQUA_CACHE": scratch, "PYTHONPATH": str(HERE.parent)}
         ours = [sys.executable, "-m", "geoaqua", *job.command, "-o"]
+        if "geo-inference" in peers:
+            untimed = [peers_python(), HERE / "peers.py", "script", job.raster, job.model]
+            measure([*untimed, Path(scratch, "script")], environment)
         costs[FIRST_USE].append(measure([*ours, Path(scratch, "first")], environment))
         for number in range(rounds):
             result = Path(scratch, str(number), OURS)

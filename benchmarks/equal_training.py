@@ -1,6 +1,6 @@
-"""The shipped architecture and the paper's after the same short training, scored on real rafts.
+"""The shipped architecture and the paper's after the same training, scored on real rafts.
 
-usage: python benchmarks/equal_training.py
+usage: python benchmarks/equal_training.py   (it trains for some minutes on a GPU)
 
 Both see the same simulated samples in the same order. The paper's encoder starts from ImageNet
 weights, and ours from random ones. The real imagery is read from GEOAQUA_DATA.
@@ -8,24 +8,12 @@ weights, and ours from random ones. The real imagery is read from GEOAQUA_DATA.
 
 from pathlib import Path
 
-from accuracy import Mapper, coast, haizhou_test
-from inputs import WORK
-
 import geoaqua
 from geoaqua.training.paths import data_folder
 
+WORK = Path(__file__).parent / "work"
 RECIPES = {"compact": "train_aquaculture.yaml", "paper": "train_aquaculture_paper.yaml"}
-SCHEDULE = {
-    "steps": 800,
-    "batch_size": 8,
-    "crop": 128,
-    "reuse": 2,
-    "optimizer": "adamw",
-    "learning_rate": 0.002,
-    "averaging": 0.98,
-    "precision": "bfloat16",
-    "cuda_graph": False,
-}
+SCHEDULE = {"steps": 6000, "reuse": 12}
 
 
 def trained(name: str) -> Path:
@@ -37,6 +25,8 @@ def trained(name: str) -> Path:
 
 
 def main() -> None:
+    from accuracy import Mapper, coast, haizhou_test  # Training alone needs no geospatial package.
+
     models = {name: trained(name) for name in RECIPES} | {"shipped": "aquaculture"}
     for name, model in models.items():
         mapper = Mapper(data_folder(), geoaqua.Model.load(model))

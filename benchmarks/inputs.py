@@ -1,12 +1,12 @@
 """Generated scenes and untrained models for timing. Nothing here says anything about accuracy."""
 
 import math
-import warnings
 from pathlib import Path
 
 import cv2
 import numpy as np
 import rasterio
+import rasterio.shutil
 import segmentation_models_pytorch as smp
 import torch
 from affine import Affine
@@ -56,6 +56,17 @@ def scene(height: int, width: int, *, striped: bool = False, watery: bool = Fals
     return draft.replace(path)
 
 
+def cog_tile() -> Path:
+    """The watery tile as a COG, with overviews."""
+    path = WORK / "watery_cog.tif"
+    if not path.exists():
+        options = {"compress": "deflate", "predictor": 2, "level": 1, "num_threads": "all_cpus"}
+        draft = path.with_suffix(".partial")
+        rasterio.shutil.copy(scene(10980, 10980, watery=True), draft, driver="COG", **options)
+        draft.replace(path)
+    return path
+
+
 def unet() -> torch.nn.Module:
     return smp.Unet("tu-efficientnet_b0", encoder_weights=None, in_channels=4, classes=3)
 
@@ -72,14 +83,14 @@ def model(name: str) -> Path:
         network = {"unet": unet, "pixelwise": pixelwise}[name]()
         _calibrate(network)
         geoaqua.Model.from_torch(network, name=name, bands=BANDS, classes=CLASSES).save(folder)
-        _save_for_peers(network, folder)
+        torch.save(network.eval(), folder / "peer_module.pt")
     return folder
 
 
 def for_peers(folder: Path) -> Path:
     """A model folder that also holds its network as the peers take one."""
-    if not (folder / "peer_script.pt").exists():
-        _save_for_peers(geoaqua.Model.load(folder).network(), folder)
+    if not (folder / "peer_module.pt").exists():
+        torch.save(geoaqua.Model.load(folder).network(), folder / "peer_module.pt")
     return folder
 
 
@@ -100,21 +111,6 @@ def farms(side: int = 10980, count: int = 500_000) -> Path:
     with rasterio.open(path, "w", "COG", **layout, **PLACE) as raster:
         raster.write(classes, 1)
     return path
-
-
-class _FromIntegers(torch.nn.Module):
-    """geo-inference hands a network the file's own values."""
-
-    def forward(self, values: torch.Tensor) -> torch.Tensor:
-        return values.float() * 1e-4
-
-
-def _save_for_peers(network: torch.nn.Module, folder: Path) -> None:
-    torch.save(network.eval(), folder / "peer_module.pt")
-    whole = torch.nn.Sequential(_FromIntegers(), network).to(memory_format=torch.channels_last)
-    with torch.no_grad(), warnings.catch_warnings(action="ignore"):
-        script = torch.jit.trace(whole, torch.ones(1, 4, 512, 512, dtype=torch.uint16))
-        script.save(folder / "peer_script.pt")
 
 
 @torch.no_grad()
