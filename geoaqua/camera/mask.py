@@ -7,7 +7,7 @@ from typing import Self
 
 import cv2
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
 from geoaqua.core.errors import InputError, root_cause
 
@@ -25,7 +25,8 @@ class Mask:
     @classmethod
     def load(cls, path: Path) -> Self:
         try:
-            with Image.open(path) as picture:
+            with path.open("rb") as file, Image.open(file) as picture:
+                ImageOps.exif_transpose(picture, in_place=True)  # as the frames are
                 # Strokes on an empty layer are saved with nothing behind them.
                 paper = Image.new("RGBA", picture.size, "white")
                 grey = np.asarray(

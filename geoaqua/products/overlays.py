@@ -5,11 +5,13 @@ from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import av
 import cv2
 import numpy as np
 
+from geoaqua.core.class_pixels import is_among
 from geoaqua.core.classes import MapClass
 
 SHEET_FRAMES = 12
@@ -31,12 +33,10 @@ def overlay(
     painted = cv2.resize(image, size, interpolation=cv2.INTER_AREA)
     for position, (classes, counted) in enumerate(layers):
         if position == 0:
-            is_left_out = ~np.isin(np.arange(256), [0, *(entry.value for entry in counted)])
-            share = _share(is_left_out, classes, size) * _hatching(size)
-            painted = _tinted(painted, _STRIPES, share)
+            is_left_out = ~is_among(classes, [0, *(entry.value for entry in counted)])
+            _tint(painted, _STRIPES, is_left_out, _hatching(size))
         for entry in counted[1:]:
-            share = _OPACITY * _share(np.arange(256) == entry.value, classes, size)
-            painted = _tinted(painted, entry.rgb, share)
+            _tint(painted, entry.rgb, classes == entry.value, np.float32(_OPACITY))
     line = max(size[0] // 30, 16)
     strip = np.zeros((line, size[0], 3), np.uint8)
     font, stroke = cv2.FONT_HERSHEY_SIMPLEX, max(line // 20, 1)
@@ -46,15 +46,18 @@ def overlay(
     return _encoded(cv2.cvtColor(np.vstack([painted, strip]), cv2.COLOR_RGB2BGR))
 
 
-def _tinted(image: np.ndarray, colour: tuple[int, int, int], share: np.ndarray) -> np.ndarray:
-    paint = cv2.merge([np.full(share.shape, level, np.uint8) for level in colour])
-    return cv2.blendLinear(image, paint, 1 - share, share)
-
-
-def _share(is_chosen: np.ndarray, classes: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """How much of each pixel at `size` has one of the chosen values."""
-    chosen = cv2.LUT(classes, is_chosen * np.uint8(255))
-    return cv2.resize(chosen, size, interpolation=cv2.INTER_AREA) * np.float32(1 / 255)
+def _tint(
+    image: np.ndarray, colour: tuple[int, int, int], chosen: np.ndarray, opacity: Any
+) -> None:
+    """Paints each pixel of `image` as far as the `chosen` ones, of any size, cover it."""
+    levels = chosen.view(np.uint8) * np.uint8(255)
+    cover = cv2.resize(levels, image.shape[1::-1], interpolation=cv2.INTER_AREA)
+    left, top, width, height = cv2.boundingRect(cover)
+    if width:
+        part = np.s_[top : top + height, left : left + width]
+        share = cover[part] * np.float32(1 / 255) * np.broadcast_to(opacity, cover.shape)[part]
+        paint = cv2.merge([np.full(share.shape, level, np.uint8) for level in colour])
+        image[part] = cv2.blendLinear(image[part], paint, 1 - share, share)
 
 
 @lru_cache(maxsize=2)

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -41,7 +42,18 @@ class Sheet(NamedTuple):
     left: int
     # Bands x rows x columns: the imagery, the classes of each model, and the `weight` in a
     # mosaic, which is 0 outside the frame and grows towards its middle.
-    layers: dict[str, np.ndarray]
+    layers: "dict[str, np.ndarray] | _SavedLayers"
+
+
+@dataclass(frozen=True)
+class _SavedLayers:
+    """Opened only when asked for, since a flight has more photos than a process may open files."""
+
+    folder: Path
+
+    def __getitem__(self, layer: str) -> np.ndarray:
+        values: np.ndarray = np.load(self.folder / f"{layer}.npy", "r")
+        return values
 
 
 @dataclass(frozen=True)
@@ -103,15 +115,12 @@ class MapMaker:
         with atomic_path(self._aside(name) / str(number)) as draft:
             draft.mkdir()
             (draft / "place.json").write_text(json.dumps({"top": sheet.top, "left": sheet.left}))
-            for layer, values in sheet.layers.items():
-                np.save(draft / f"{layer}.npy", values)
+            for layer in (IMAGERY, _WEIGHT, *self.model_attrs):
+                np.save(draft / f"{layer}.npy", sheet.layers[layer])
 
     def write_mosaic(self, name: str, acquired: str | None) -> None:
         sheets = [
-            Sheet(
-                **json.loads(place.read_text()),
-                layers={file.stem: np.load(file, "r") for file in place.parent.glob("*.npy")},
-            )
+            Sheet(**json.loads(place.read_text()), layers=_SavedLayers(place.parent))
             for place in sorted(self._aside(name).glob("[0-9]*/place.json"))
         ]
         if sheets:
@@ -137,7 +146,7 @@ class MapMaker:
             layouts[model] = raster_layout(result, "classes")
         for layer, layout in layouts.items():
             with atomic_path(self.folder / layer / f"{name}.tif") as draft:
-                write_cog(draft, layout, _merged(shifted, layer, layout))
+                write_cog(draft, layout, _merged(shifted, ends - (top, left), layer, layout))
 
     def _aside(self, name: str) -> Path:
         return self.folder / ".sheets" / name
@@ -163,17 +172,19 @@ def _weights(seen: _Pixels, size: tuple[int, int]) -> np.ndarray:
 
 
 def _merged(
-    sheets: Sequence[Sheet], layer: str, layout: RasterLayout
+    sheets: Sequence[Sheet], ends: np.ndarray, layer: str, layout: RasterLayout
 ) -> Iterator[tuple[Span, Span, np.ndarray]]:
     """Imagery is blended by weight. Classes come from the frame with the most weight."""
     if len(sheets) == 1:
         yield (0, layout.grid.shape[0]), (0, layout.grid.shape[1]), sheets[0].layers[layer]
         return
+    starts = np.array([sheet[:2] for sheet in sheets])
     for _, rows, columns in Blocks.even("", layout.grid.shape, BLOCK_SHAPE):
         shape = rows[1] - rows[0], columns[1] - columns[0]
         merged = np.full((len(layout.band_names), *shape), layout.nodata, np.float32)
         weights = np.zeros((1, *shape), np.float32)
-        for sheet in sheets:
+        is_met = (starts < (rows[1], columns[1])) & (ends > (rows[0], columns[0]))
+        for sheet in compress(sheets, is_met.all(axis=1)):
             top, left = rows[0] - sheet.top, columns[0] - sheet.left
             own = (
                 ...,

@@ -15,6 +15,7 @@ from PIL import Image
 
 import geoaqua
 from geoaqua import Camera, InputError, OutputError
+from geoaqua.camera.mask import Mask
 from geoaqua.stages.frame_survey import FrameSurvey
 from tests.builders import scene_of
 from tests.footage import LENS, PLACED, foam_model, rendered_sea, sea_model, write_video
@@ -101,6 +102,15 @@ def test_a_mask_leaves_out_what_is_black(tmp_path, saved_as):
     Image.fromarray(pictures[saved_as][:, ::-1]).save(tmp_path / saved_as)
     with pytest.raises(OutputError, match="--overwrite"):
         geoaqua.process_frames(folder, tmp_path, MODEL, tmp_path / "camera.yaml")
+
+
+def test_a_mask_is_turned_upright_by_its_tag(tmp_path):
+    counts = np.ones((24, 32), bool)
+    counts[:8, :10] = False
+    exif = Image.Exif()
+    exif[0x0112] = 3
+    Image.fromarray(counts[::-1, ::-1]).save(tmp_path / "mask.png", exif=exif)
+    assert (Mask.load(tmp_path / "mask.png").counts((24, 32)) == counts).all()
 
 
 @pytest.mark.parametrize(

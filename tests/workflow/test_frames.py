@@ -225,6 +225,24 @@ def test_videos_from_two_cameras_make_a_mosaic_for_each_moment(tmp_path):
     )  # each sees a part
 
 
+def test_a_mosaic_may_have_more_photos_than_can_be_open(tmp_path):
+    resource = pytest.importorskip("resource")
+    maker = MapMaker(tmp_path, "EPSG:32631", 1, {})
+    view = View(Lens.centred((8, 8), 8), tilt=0, height=8)
+    sea, image = sea_in(view, (8, 8)), np.full((8, 8, 3), 90, np.uint8)
+    sheet = maker.rectify(view, sea.footprint, sea.mask, image, {})
+    for number in range(300):
+        maker.put_aside("flight", number, sheet._replace(left=6 * number))
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (256, limits[1]))
+    try:
+        maker.write_mosaic("flight", None)
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    with rasterio.open(tmp_path / "rectified/flight.tif") as mosaic:
+        assert (mosaic.read(1)[4, 1:1800] == 90).all()
+
+
 def test_the_argus_mosaic_matches_the_toolbox(data, tmp_path, run):
     folder = data / "camera/cirn_argus_duck"
     cameras = [word for file in folder.glob("*.mat") for word in ("--camera", file)]
