@@ -33,10 +33,12 @@ from geoaqua.products.resuming import save_blocks
 from geoaqua.products.saved_blocks import Contents, SavedBlocks, pack_block, pack_tables
 from geoaqua.products.vector_files import WRITERS, geopackage_layers
 from geoaqua.sources.naming import split_names
+from geoaqua.sources.versions import VERSION_ATTR, has_changed
 
 WRITE_FAILURES = (RasterioError, CPLE_BaseError, DataSourceError, DataLayerError, sqlite3.Error)
 # The files that are made while the blocks come in. GDAL makes the others, after them.
 _DRAFTED_EARLY = ("classes", "gpkg")
+_OUTDATED = "from an earlier version of the input"
 _FORMAT_SYNONYMS = {"geopackage": "gpkg", "shapefile": "shp", "geoparquet": "parquet"}
 
 
@@ -192,6 +194,9 @@ class _Job:
         legend = result.legend
         # Dask's name for an array covers the input, the model and every setting on the way.
         self._identity = result.classes.name, legend.grid.transform[:6], str(legend.grid.crs)
+        self.version = result.attrs.get(VERSION_ATTR)
+        earlier = output.provenance["results"].get(legend.model, {}).get("input", {})
+        self._is_new_input = has_changed(earlier.get(VERSION_ATTR), self.version)
         self.wanted: dict[str, str] = {}
         self.replaced: set[str] = set()
         self.preview: Preview | None = None
@@ -211,7 +216,7 @@ class _Job:
             )
             if exists and overwrite:
                 self.replaced.add(path.name)
-            elif exists and output.recorded_key(legend.model, path.name) == self.key(kind):
+            elif exists and self._recorded_key(output, path.name) == self.key(kind):
                 written.kept.append(path)
                 continue
             elif exists:
@@ -224,12 +229,22 @@ class _Job:
     def add_preview(self, preview: Preview, output: OutputFolder, overwrite: bool) -> None:
         """A scene's models share one, which stays as long as its imagery does."""
         file = self.result.legend.scene + PREVIEW_ENDING
-        recorded = output.recorded_key(self.result.legend.model, file)
+        recorded = self._recorded_key(output, file)
         if (output.folder / file).exists():
             if not overwrite and not (self.wanted and recorded not in (None, preview.key)):
                 return
             self.replaced.add(file)
         self.preview, self.wanted["preview"] = preview, file
+
+    def _recorded_key(self, output: OutputFolder, file: str) -> str | None:
+        key = output.recorded_key(self.result.legend.model, file)
+        return key and (_OUTDATED if self._is_new_input else key)
+
+    def mark_outdated(self, output: OutputFolder) -> None:
+        """Files that stay from an earlier version of the input must not pass for this one's."""
+        if self._is_new_input:
+            products = output.provenance["results"][self.result.legend.model]["products"]
+            products.update(dict.fromkeys(products, _OUTDATED))
 
     def key(self, kind: str) -> str:
         if self.preview and kind == "preview":
@@ -276,6 +291,8 @@ def _run(
     seconds = {"blocks": computed - started, "files": time.perf_counter() - computed}
     for record in records.values():
         record["seconds"] = {step: round(value, 2) for step, value in seconds.items()}
+    for job in jobs:
+        job.mark_outdated(output)
     written.backups = output.publish(records, {file for job in jobs for file in job.replaced})
     files = dict.fromkeys(file for job in jobs for file in job.wanted.values())
     written.files = [*(output.folder / file for file in files), output.provenance_path]
@@ -310,9 +327,8 @@ def _planned_blocks(
     tiles: Layer = {}
     arrays = [array for job in jobs for array in job.result.arrays]
     for job in jobs:
-        name = token(
-            job.key("gpkg"), job.contents, job.result.legend.scene, job.result.classes.chunks
-        )
+        scene, chunks = job.result.legend.scene, job.result.classes.chunks
+        name = token(job.key("gpkg"), job.version, job.contents, scene, chunks)
         needs_network = bool(job.wanted.keys() - {"preview"})
         name = token(name, job.preview.key, needs_network) if job.preview else name
         tasks, places = block_tasks(job.result, f"pack-{name}", pack_block, job.contents)

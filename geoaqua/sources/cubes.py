@@ -61,7 +61,7 @@ def scene_from_layers(
     names = reading.choose(known or filter(is_reflectance, layers), source)
     if not names:
         raise InputError(f"{source}: has no bands on (y, x). Each band must be a variable.")
-    stored = {name: chunked_plane(layers[name], source) for name in names}
+    stored = {name: chunked_plane(layers[name], source, reading.moved) for name in names}
     fills = {name: _fill(layers[name]) for name in names}
     sample = cache(partial(_sample, stored, fills))
     bands = {}
@@ -73,8 +73,8 @@ def scene_from_layers(
         bands[name] = Plane(pixels, Grid.of(layers[name]), scaling.attrs)
     flags = None
     if reading.clouds and (kind := next((kind for kind in FLAG_LAYERS if kind in layers), None)):
-        codes = da.nan_to_num(chunked_plane(layers[kind], source)).astype(np.uint16)
-        flags = kind, Plane(codes, Grid.of(layers[kind]))
+        codes = da.nan_to_num(chunked_plane(layers[kind], source, reading.moved))
+        flags = kind, Plane(codes.astype(np.uint16), Grid.of(layers[kind]))
     attrs = {"name": scene_name(source), "source": source, "band_names_from": "variable names"}
     if acquired := metadata.acquired:
         attrs["acquired"] = acquired

@@ -1,6 +1,7 @@
 """Any input as a lazy dataset of reflectance."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import xarray as xr
@@ -10,6 +11,7 @@ from geoaqua.sources.aoi import Area
 from geoaqua.sources.discovery import Source, find_images
 from geoaqua.sources.mosaic import mosaic, overpasses
 from geoaqua.sources.reading import Reading
+from geoaqua.sources.versions import VERSION_ATTR, local_version
 
 
 def open_scene(
@@ -53,4 +55,10 @@ def read_scene(source: Source, reading: Reading) -> xr.Dataset:
         scene = mosaic(tiles).assign_attrs(
             name=tiles[0].attrs["name"], source=tiles[0].attrs["source"]
         )
+    # NetCDF and Zarr, whose arrays are named after their path alone.
+    if (
+        not isinstance(source, xr.Dataset)
+        and scene.attrs.get("band_names_from") == "variable names"
+    ):
+        scene.attrs[VERSION_ATTR] = local_version(Path(source).expanduser())
     return reading.area.clip(scene) if reading.area else scene

@@ -9,7 +9,7 @@ from rasterio.io import DatasetReader
 
 from geoaqua.core.bands import is_reflectance
 from geoaqua.core.errors import InputError, redact
-from geoaqua.sources import raster
+from geoaqua.sources import raster, remote
 from geoaqua.sources.clouds import FLAG_LAYERS, cloud_mask, with_cloud
 from geoaqua.sources.gaps import Gaps
 from geoaqua.sources.metadata import Metadata, scene_name
@@ -18,9 +18,12 @@ from geoaqua.sources.raster import RasterReader
 from geoaqua.sources.reading import Reading
 from geoaqua.sources.scaling import decide_scaling
 from geoaqua.sources.stored import StoredRaster, read_grid, tagged_evidence
+from geoaqua.sources.versions import VERSION_ATTR, forget_earlier_reads, remote_version
 
 
 def open_stack(source: str, reading: Reading) -> xr.Dataset:
+    if remote.is_remote(source):
+        forget_earlier_reads(source)
     return raster.using(source, partial(_scene, source=source, reading=reading))
 
 
@@ -44,6 +47,8 @@ def _scene(dataset: DatasetReader, source: str, reading: Reading) -> xr.Dataset:
     attrs = {"name": scene_name(source), "source": redact(source), "band_names_from": names_from}
     if acquired := metadata.acquired:
         attrs["acquired"] = acquired
+    if remote.is_remote(source) and (version := remote_version(source, dataset)):
+        attrs[VERSION_ATTR] = version
     scene = grid.dataset(variables, attrs)
     if flags and reading.clouds:
         return with_cloud(scene, cloud_mask(flags[0], stored.codes(len(bands)), grid), flags[0])
