@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any, Self
 
 import yaml
+from pydantic import BaseModel
 
-from geoaqua.core.documents import MAX_BYTES, MAX_DEPTH, MAX_VALUES, Schema, read_content, validated
+from geoaqua.core.documents import MAX_BYTES, MAX_DEPTH, MAX_VALUES, read_content, validated
 from geoaqua.core.errors import GeoaquaError, InputError
 
 _TAGS = "tag:yaml.org,2002:"
@@ -83,7 +84,9 @@ class Section:
                     return child.at(*keys[1:])
         return self
 
-    def checked(self, schema: type[Schema], values: dict[str, Any] | None = None) -> Schema:
+    def checked[Schema: BaseModel](
+        self, schema: type[Schema], values: dict[str, Any] | None = None
+    ) -> Schema:
         """Its keys, or `values` that were made from them, as a `schema`."""
         self.mapping()
         given = (self.plain() or {}) if values is None else values
