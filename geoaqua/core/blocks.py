@@ -122,6 +122,8 @@ def paste(pieces: Pieces, onto: np.ndarray) -> np.ndarray:
 
 
 def _add(pieces: Pieces, shape: tuple[int, int]) -> np.ndarray:
+    if len(pieces) == 1 and pieces[0][1].shape[-2:] == shape:
+        return pieces[0][1].astype(np.float32, copy=False)
     total = np.zeros((*pieces[0][1].shape[:-2], *shape), np.float32)
     for place, piece in pieces:
         total[..., place[0], place[1]] += piece

@@ -1,7 +1,9 @@
 """One GeoPackage with the polygons of every scene in a folder."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyproj
@@ -23,13 +25,21 @@ MERGED = "merged"
 _LONLAT = pyproj.CRS(4326)
 
 
-def write_merged(folder: Path) -> tuple[Written, dict[str, str]]:
+class DraftLayer(NamedTuple):
+    """A GeoPackage that holds one finished layer."""
+
+    path: Path
+    stamps: list[str]  # of its scenes
+
+
+def write_merged(folder: Path, ready: DraftLayer | None = None) -> tuple[Written, dict[str, str]]:
     """Writes merged.gpkg, a layer per model, if the folder holds several scenes with a CRS.
 
     It follows the scenes' files, edits included. Also returns why any scene is left out.
+    `ready` serves as the first layer if its scenes are still those.
     """
     holdings, _ = find_holdings(folder)
-    scenes = [one for one in holdings if one.kind == "scene" and one.polygons and one.grid.crs]
+    scenes = list(filter(is_merged, holdings))
     earlier = {one.kind for one in holdings if one.name.lower() == MERGED}
     is_wanted = len({scene.name for scene in scenes}) > 1 or (scenes and earlier)
     if not is_wanted or earlier - {MERGED}:  # The name may have been given to an input.
@@ -43,14 +53,12 @@ def write_merged(folder: Path) -> tuple[Written, dict[str, str]]:
             return Written(kept=[path]), output.provenance["results"][MERGED]["left_out"]
         geopackage_layers(path)  # refuses one that is open in another program
         left_out: dict[str, str] = {}
-        for model, parts in layers.items():
+        for number, parts in enumerate(layers.values()):
+            if ready and not number and ready.stamps == [scene.stamp for scene in parts]:
+                ready.path.rename(output.drafts / path.name)
+                continue
             crs = parts[0].grid.crs if len({one.grid.crs for one in parts}) == 1 else _LONLAT
-            style = legend_style(shown_classes(parts[0].record["model"]["card"]))
-            layer = VectorLayer(model, SCHEMA, crs, style)
-            with new_layer(output.drafts / path.name, layer) as rows:
-                for scene in parts:
-                    if cause := _add_scene(rows, scene, crs):
-                        left_out[scene.name] = cause
+            left_out |= draft_layer(output.drafts / path.name, parts[0], parts, crs)
         record = {
             "kind": MERGED,
             "layers": {model: [one.name for one in parts] for model, parts in layers.items()},
@@ -58,6 +66,19 @@ def write_merged(folder: Path) -> tuple[Written, dict[str, str]]:
             "products": {path.name: key},
         }
         return Written([path], backups=output.publish({MERGED: record}, {path.name})), left_out
+
+
+def is_merged(holding: Holding) -> bool:
+    return bool(holding.kind == "scene" and holding.polygons and holding.grid.crs)
+
+
+def draft_layer(
+    path: Path, first: Holding, scenes: Iterable[Holding], crs: pyproj.CRS | None
+) -> dict[str, str]:
+    """With the name and style of the `first` scene. Returns why any scene is left out."""
+    style = legend_style(shown_classes(first.record["model"]["card"]))
+    with new_layer(path, VectorLayer(first.key, SCHEMA, crs, style)) as rows:
+        return {one.name: cause for one in scenes if (cause := _add_scene(rows, one, crs))}
 
 
 def _add_scene(rows: FeatureRows, scene: Holding, crs: pyproj.CRS | None) -> str | None:

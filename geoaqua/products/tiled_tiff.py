@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import IO, Any
 from xml.sax.saxutils import escape, quoteattr
@@ -144,6 +144,7 @@ def _directory(tags: Tags, start: int, offset: np.dtype, is_last: bool) -> bytes
     return b"".join([*entries, following.to_bytes(width, "little"), longer])
 
 
+@cache
 def _code(name: str) -> int:
     return int(tifffile.TIFF.TAGS[name])
 

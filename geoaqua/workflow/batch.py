@@ -9,7 +9,7 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -29,6 +29,7 @@ from geoaqua.core.pace import BATCH_PACE, Pace
 from geoaqua.core.streaming import blocks_ahead
 from geoaqua.products.destination import Destination, open_destination
 from geoaqua.products.digests import SceneDigest, digests_of
+from geoaqua.products.early_merge import EarlyMerge, merging_early
 from geoaqua.products.merged import MERGED, write_merged
 from geoaqua.products.writer import Progress, Written
 
@@ -113,39 +114,47 @@ class Listener:
 @contextmanager
 def open_run(output: str | os.PathLike[str], listener: Listener) -> Iterator["Run"]:
     """Yields a run to give batches to. When they are done, it writes what covers them all."""
-    with open_destination(output) as destination:
-        run = Run(destination, listener)
+    with open_destination(output) as destination, ExitStack() as closing:
+        run = Run(destination, listener, closing)
         yield run
         run.end()
 
 
 class Run:
-    def __init__(self, destination: Destination, listener: Listener) -> None:
+    def __init__(self, destination: Destination, listener: Listener, closing: ExitStack) -> None:
         self.outcome = Outcome()
         self.folder = destination.folder
         self._destination = destination
         self._listener = listener
         self._replaced: list[_Replacing] = []
         self._digests: dict[str, SceneDigest] = {}
+        self._closing = closing
+        self._merge: EarlyMerge | None = None
 
     def batch(self, listing: Jobs, *, overwrite: bool) -> None:
         jobs = listing(self.folder)
         self._listener.started(list(jobs))
         replacing = _Replacing(self.folder, list(jobs)) if overwrite else None
         alone = len(jobs) == 1 or any(job.runs_alone for job in jobs.values())
-        may_resume = False
+        may_resume, merge = False, None
+        if not alone and not self._merge:
+            merge = self._merge = self._closing.enter_context(merging_early(self.folder, jobs))
 
         def work(name: str) -> Written:
             progress = partial(self._listener.progress, name)
             write = partial(jobs[name].run, self.folder, progress=progress)
             written = replacing.run(name, write) if replacing else write(False)
             if written.files and not alone:  # Here it overlaps other inputs, unlike at the end.
-                self._digests.update(digests_of(self.folder / f"{name}.json"))
+                self._digests.update(digests := digests_of(self.folder / f"{name}.json"))
+                if merge:
+                    merge.ended(name, has_new_scene=bool(digests))
             files = [path.name for path in (*written.files, *written.kept)]
             self._destination.send(os.path.commonprefix([name, *files]), overwrite)  # noqa: RUF071
             return self._destination.located(written)
 
         for name, result in (_in_turn if alone else _overlapped)(list(jobs), work, self._listener):
+            if merge:
+                merge.ended(name, has_new_scene=False)
             if isinstance(result, Written):
                 self.outcome.written[name] = result
                 self._listener.finished(name, result)
@@ -178,7 +187,8 @@ class Run:
         # Runs that end together take turns, so the last has the results of both.
         with self._noting_failure("report"), writing_to(folder), locked(folder, "end", wait=True):
             with self._noting_failure("merged"):
-                outcome.summary, left_out = write_merged(folder)
+                ready = self._merge.result() if self._merge else None
+                outcome.summary, left_out = write_merged(folder, ready)
                 for name, cause in left_out.items():
                     self._fail(name, f"{name} is not in the merged layer: {cause}")
             report, project, *backups = hand_over(folder, outcome.failed, digests=self._digests)

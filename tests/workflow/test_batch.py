@@ -7,18 +7,22 @@ import sqlite3
 import threading
 from contextlib import closing
 from pathlib import Path
+from unittest.mock import Mock
 
 import dask
 import geopandas
 import numpy as np
 import pytest
 import rasterio
+import shapely
 from affine import Affine
 
 import geoaqua
 from geoaqua.core.blocks import token
 from geoaqua.core.files import locked
 from geoaqua.core.pace import Pace
+from geoaqua.products import merged as merging
+from geoaqua.products.early_merge import EarlyMerge
 from geoaqua.workflow import batch
 from tests.builders import (
     Counting,
@@ -240,6 +244,31 @@ def test_the_merged_layer_follows_the_scenes_and_keeps_edits(process, tmp_path):
     delete_a_farm("cove.gpkg")
     (backup,) = process(bay).summary.backups
     assert count(backup) == count(merged) == 2 * each - 1
+
+
+@pytest.mark.parametrize("is_edited", [False, True])
+def test_a_batch_merges_as_it_goes_unless_a_scene_changes_meanwhile(
+    process, tmp_path, monkeypatch, is_edited
+):
+    def result(merge):
+        drafts.append(real(merge))
+        with closing(sqlite3.connect(tmp_path / "out/a.gpkg")) as database, database:
+            database.execute("DELETE FROM pixelwise WHERE fid = 1 AND ?", [is_edited])
+        return drafts[0]
+
+    def farms(*names):
+        files = (tmp_path / "out" / f"{name}.gpkg" for name in names)
+        return [shape for file in files for shape in geopandas.read_file(file, layer=0).geometry]
+
+    drafts, real, late = [], EarlyMerge.result, Mock(wraps=merging.draft_layer)
+    process(scene(tmp_path / "b.tif"))
+    monkeypatch.setattr(EarlyMerge, "result", result)
+    monkeypatch.setattr(merging, "draft_layer", late)
+    process(scene(tmp_path / "c.tif", 1), tmp_path / "absent.tif", scene(tmp_path / "a.tif", 2))
+    assert (len(drafts[0].stamps), late.call_count) == (3, is_edited)
+    assert all(map(shapely.equals, farms("merged"), farms(*"abc")))
+    assert len(farms("merged")) == len(farms(*"abc"))
+    assert not list((tmp_path / "out").glob(".*"))
 
 
 def test_a_scene_that_another_run_holds_is_tried_again(process, tmp_path, monkeypatch):
