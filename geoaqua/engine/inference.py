@@ -19,7 +19,8 @@ from geoaqua.engine.runtime import Window
 
 _ABOVE_ANY_REFLECTANCE = 10
 _STRIP_PIXELS = 2**16  # at a time, which stay in the processor's cache
-_LEAST_LOG_ODDS = np.float32(-80)
+# Larger odds would overflow, and smaller probabilities be denormal, which is slow.
+_MOST_LOG_ODDS = np.float32(40)
 
 
 def segment(
@@ -143,9 +144,10 @@ def softmax(margins: np.ndarray, row_weights: np.ndarray, column_weights: np.nda
     for rows in (slice(top, top + step) for top in range(0, margins.shape[1], step)):
         odds = probability[:, rows]
         np.multiply(margins[:, rows], np.outer(1 / row_weights[rows], across), out=odds[1:])
-        odds[0] = 0
-        odds -= odds.max(axis=0)
-        # Beyond this the odds are denormal numbers, which processors are slow with.
-        np.exp(np.maximum(odds, _LEAST_LOG_ODDS, out=odds), out=odds)
+        odds[0], unknown = 1, odds[1:]
+        if (odds > _MOST_LOG_ODDS).any():  # rare, and shifting costs the background an exponential
+            odds[0], unknown = 0, odds
+            odds -= odds.max(axis=0)
+        np.exp(np.maximum(unknown, -_MOST_LOG_ODDS, out=unknown), out=unknown)
         odds /= odds.sum(axis=0)
     return probability

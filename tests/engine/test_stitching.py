@@ -201,3 +201,19 @@ def test_a_faulty_model_is_an_error_and_never_a_map(function, message):
     result = geoaqua.predict(scene_of(np.ones((4, 8, 8))), function_model(function), window=16)
     with pytest.raises(geoaqua.InputError, match=message):
         result.compute()
+
+
+@pytest.mark.parametrize("spread", [1, 30, 3000])
+def test_probabilities_are_the_softmax_of_margins_of_any_size(spread):
+    from scipy import special
+
+    from geoaqua.engine.inference import softmax
+
+    rng = np.random.default_rng(0)
+    margins = rng.normal(0, spread, (2, 300, 400)).astype(np.float32)
+    margins[:, 7, 9] = np.nan
+    rows, columns = (rng.uniform(0.5, 2, size).astype(np.float32) for size in (300, 400))
+    logits = np.concatenate([np.zeros((1, 300, 400)), margins / np.outer(rows, columns)])
+    np.testing.assert_allclose(
+        softmax(margins, rows, columns), special.softmax(logits, 0), atol=1e-3
+    )
