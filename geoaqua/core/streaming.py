@@ -112,11 +112,13 @@ def _paced(fused: Fused, ahead: int) -> tuple[Layer, list[Any]]:
             if position >= ahead and not task.dependencies and not isinstance(task, DataNode):
                 task = Task(needed, _first, task, TaskRef(done[position - ahead]))
             paced[needed] = task
-        paced[done[position]] = Task(done[position], _first, None, TaskRef(key))
+        # Dask would put off cutting the edges, and keep the whole block until then.
+        awaited = map(TaskRef, [key, *fused.edges.intersection(part)])
+        paced[done[position]] = Task(done[position], _first, None, *awaited)
     return paced, done
 
 
-def _first(value: Any, _awaited: Any) -> Any:
+def _first(value: Any, *_awaited: Any) -> Any:
     return value
 
 
