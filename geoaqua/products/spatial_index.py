@@ -15,6 +15,7 @@ from geoaqua.products.sql import insert, quoted
 _HEAD = struct.Struct(">HH")
 # A box is the least and greatest x, then the least and greatest y.
 _CELL = np.dtype([("id", ">i8"), ("box", ">f4", 4)])
+_OUTWARDS = np.array([-1, 1, -1, 1]) * 2**-23
 _ROOT = 1
 _MOST_WAITING = 250_000
 
@@ -33,13 +34,10 @@ class PackedIndex:
         self.count = 0
 
     def add(self, boxes: np.ndarray) -> None:
-        """The next features' boxes, which grow to the nearest float32."""
+        """The next features' boxes, which grow so that float32 still encloses them."""
         if sum(map(len, self._waiting)) > _MOST_WAITING:
             self._pack_waiting()
-        rounded = boxes.astype(np.float32)
-        outwards = np.array([-np.inf, np.inf] * 2, np.float32)
-        is_inside = np.where(outwards < 0, rounded > boxes, rounded < boxes)
-        self._waiting.append(np.where(is_inside, np.nextafter(rounded, outwards), rounded))
+        self._waiting.append((boxes + np.abs(boxes) * _OUTWARDS).astype(np.float32))
         self.count += len(boxes)
 
     def finish(self) -> None:
@@ -64,10 +62,10 @@ class PackedIndex:
         room, count = self._room, len(boxes)
         # Sort-tile-recursive: strips from left to right, each of them from the bottom up.
         per_strip = room * math.ceil(math.sqrt(count / room))
-        order = np.argsort(boxes[:, 0], kind="stable")
+        order = np.argsort(boxes[:, 0])
         for start in range(0, count, per_strip):
             strip = order[start : start + per_strip]
-            strip[:] = strip[np.argsort(boxes[strip, 2], kind="stable")]
+            strip[:] = strip[np.argsort(boxes[strip, 2])]
         cells = np.empty(count, _CELL)
         cells["id"], cells["box"] = order + first, (boxes := boxes[order])
 

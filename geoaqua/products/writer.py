@@ -1,5 +1,6 @@
 """Computes results once, and writes every product of them."""
 
+import math
 import os
 import shutil
 import sqlite3
@@ -38,6 +39,8 @@ from geoaqua.sources.versions import VERSION_ATTR, has_changed
 WRITE_FAILURES = (RasterioError, CPLE_BaseError, DataSourceError, DataLayerError, sqlite3.Error)
 # The files that are made while the blocks come in. GDAL makes the others, after them.
 _DRAFTED_EARLY = ("classes", "gpkg")
+# A low guess at the room that a result takes.
+_PIXELS_PER_BYTE, _LEAST_BYTES = 16, 2**16
 _OUTDATED = "from an earlier version of the input"
 _FORMAT_SYNONYMS = {"geopackage": "gpkg", "shapefile": "shp", "geoparquet": "parquet"}
 
@@ -269,8 +272,10 @@ def _run(
     jobs: list[_Job], output: OutputFolder, written: Written, progress: Progress | None
 ) -> None:
     for job in jobs:
-        if "probability" in job.wanted:
-            check_space(output.folder, raster_layout(job.result, "probability").size)
+        needed = math.prod(job.result.legend.grid.shape) // _PIXELS_PER_BYTE + _LEAST_BYTES
+        if "probability" in job.wanted:  # GDAL makes it from an uncompressed copy.
+            needed += raster_layout(job.result, "probability").size
+        check_space(output.folder, needed)
     started = time.perf_counter()
     stores, compute = _planned_blocks(jobs, output, progress)
     records = {job.result.legend.model: _record(job, output) for job in jobs}

@@ -1,10 +1,24 @@
+import io
+import sqlite3
+from base64 import b64decode
+from contextlib import closing
+from unittest.mock import Mock
+
 import numpy as np
 import pandas as pd
+import pytest
+from affine import Affine
+from PIL import Image
+from scipy.spatial import KDTree
 from shapely import box
 
 import geoaqua
+from geoaqua.products import output_folder
+from geoaqua.products.contents import FolderContents
+from geoaqua.products.holdings import Holding
+from geoaqua.products.report import scenes
 from geoaqua.products.report.charts import Chart
-from tests.builders import PIXEL_AREA
+from tests.builders import PIXEL_AREA, result_of
 from tests.footage import PLACED, foam_model, rendered_sea, write_video
 from tests.surveys import AWKWARD_NAMES, CAGE, CLOUD, NO_DATA, RAFT, painted, write_run, zones_of
 from tests.viewers import open_in_chromium
@@ -98,3 +112,36 @@ def test_a_chart_stays_small_and_keeps_its_gaps():
     line, dots = chart.traces
     assert line.path.count("M") == 2
     assert len(line.path) + len(dots.path) < 400_000
+
+
+@pytest.mark.parametrize("crs", ["EPSG:32650", "EPSG:4326"])
+def test_a_crowded_class_is_drawn_as_dots_where_its_shapes_would_be(tmp_path, monkeypatch, crs):
+    def drawn():
+        (section,) = scenes.model_sections(FolderContents.read(tmp_path, {}))
+        return section.maps[0]
+
+    classes = np.zeros((90, 90), np.uint8)
+    classes[3:40:4, 5:80:3], classes[60:70, 10:30] = RAFT, CAGE
+    place = {"crs": crs, "transform": Affine(1e-4, 0, 120, 0, -1e-4, 60)} if "4326" in crs else {}
+    geoaqua.write(result_of(classes, **place), tmp_path, raster=False)
+    monkeypatch.setattr(scenes, "MAX_POINTS", 100)
+    from_index = drawn()
+    monkeypatch.setattr(Holding, "unedited_package", None)
+    from_shapes = drawn()
+    assert from_index.shapes == from_shapes.shapes != []
+    dots = [
+        np.argwhere(Image.open(io.BytesIO(b64decode(one.pictures[0].address.partition(",")[2]))))
+        for one in (from_index, from_shapes)
+    ]
+    assert len(dots[0]) == len(dots[1]) == 250
+    assert KDTree(dots[0]).query(dots[1])[0].max() <= 2
+
+
+@pytest.mark.parametrize("is_edited", [False, True])
+def test_a_geopackage_is_hashed_once_at_most(tmp_path, monkeypatch, is_edited):
+    write_run(tmp_path, BAY)
+    with closing(sqlite3.connect(tmp_path / "bay.gpkg")) as database, database:
+        database.execute("DELETE FROM model WHERE fid = 1 AND ?", [is_edited])
+    monkeypatch.setattr(output_folder, "digest_of", hashed := Mock(wraps=output_folder.digest_of))
+    geoaqua.hand_over(tmp_path)
+    assert hashed.call_count == is_edited

@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import jinja2
 
 from geoaqua import __version__
+from geoaqua.core.files import cache_folder
 from geoaqua.products.contents import FolderContents
 from geoaqua.products.holdings import days
 from geoaqua.products.report import charts
@@ -83,4 +85,10 @@ def _template() -> jinja2.Template:
     }
     environment.globals |= {"version": __version__, "plot": (charts.WIDTH, charts.HEIGHT)}
     environment.globals["is_outdated"] = is_outdated
+    with suppress(OSError):  # Compiling them takes longer than a small folder's report.
+        (folder := cache_folder() / "templates").mkdir(parents=True, exist_ok=True)
+        environment.bytecode_cache = jinja2.FileSystemBytecodeCache(str(folder))
+        environment.get_template("figures.html")
+        environment.get_template("report.html")
+    environment.bytecode_cache = None
     return environment.get_template("report.html")
