@@ -4,6 +4,7 @@ import difflib
 import glob
 import os
 import re
+import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -162,8 +163,10 @@ class Catalog:
         return typed
 
     def _absence(self, typed: str, path: str) -> str:
-        close = difflib.get_close_matches(typed, [*self.entries, *model_names()], 1)
-        advice = f"Did you mean '{close[0]}'?" if close else "Paths start from this file's folder."
+        names = {_folded(name): name for name in [*model_names(), *self.entries]}
+        advice = "Paths start from this file's folder."
+        if close := difflib.get_close_matches(_folded(typed), names, 1):
+            advice = f"Did you mean '{names[close[0]]}'?"
         return f"not a name in the catalog, and nothing is at {path}. {advice}"
 
     def _made(self, path: str) -> str:
@@ -224,6 +227,11 @@ def anchored(typed: str, file: Path) -> str:
     if set(text) & set("*?[") and not (folder / path).exists():
         folder = Path(glob.escape(str(folder)))
     return os.path.normpath(folder / path)
+
+
+def _folded(name: str) -> str:
+    """Without capitals, or the wide letters of a Chinese keyboard."""
+    return unicodedata.normalize("NFKC", name).casefold()
 
 
 def _matches(pattern: str) -> bool:

@@ -197,6 +197,7 @@ def test_a_label_set_of_the_catalog_is_scored(clone):
         ("  - predict:\n      imputs: bays\n", 7, "did you mean 'inputs'"),
         ("  - predict:\n      inputs:\n        - bays\n        - bayz\n", 9, "Did you mean 'bays'"),
         ("  - predict: {inputs: bays, model: mien}\n", 6, "Did you mean 'mine'"),
+        ("  - predict: {inputs: ＢＡＹＳ}\n", 6, "Did you mean 'bays'"),  # noqa: RUF001
         ("  - predict: {model: mine}\n", 6, "needs inputs"),
         ("  - frames: {inputs: bays}\n", 6, "catalog's scenes, and here footage"),
         ("  - zones: {feild: name}\n", 6, "did you mean 'field'"),
