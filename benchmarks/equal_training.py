@@ -28,7 +28,7 @@ SETTINGS = {
 }
 
 
-def trained(name: str, data: str = "simulated") -> Path:
+def trained(name: str, data: str) -> Path:
     """A model folder. A finished run is not repeated."""
     recipe, folder = Path(__file__).parents[1] / "workflows" / RECIPES[name], WORK / data / name
     if not (folder / "model.json").exists():

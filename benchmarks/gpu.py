@@ -30,7 +30,7 @@ from geoaqua.networks.registry import build_network
 
 
 def tiles(scratch: Path, count: int, rounds: int, peers: list[str]) -> None:
-    model, tile = inputs.for_peers(trained("paper")), inputs.cog_tile()
+    model, tile = inputs.for_peers(trained("paper", "real")), inputs.cog_tile()
     (batch := scratch / "tiles").mkdir()
     for number in range(count):
         os.link(tile, batch / f"tile_{number:02}.tif")
