@@ -10,6 +10,7 @@ process of its own, whose peak memory is given. Generated inputs stay in benchma
 import argparse
 import logging
 import multiprocessing
+import os
 import resource
 import shlex
 import subprocess
@@ -105,6 +106,7 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", default=["*"], help=", ".join([*CASES, START_UP]))
     parser.add_argument("--scale", type=float, default=1, help="multiplies every size")
     given = parser.parse_args()
+    os.environ["OMP_WAIT_POLICY"] = "passive"  # Idle threads of torch would count as work.
     known = [*CASES, START_UP]
     if unknown := [one for one in given.cases if not any(fnmatch(name, one) for name in known)]:
         parser.error(f"no case is called {unknown[0]}")

@@ -397,7 +397,7 @@ def log(path: Path, seconds: int, kind: str) -> None:
 def control_points(path: Path, count: int) -> None:
     rng = np.random.default_rng(0)
     camera = geoaqua.Camera(size=(1280, 720), **CAMERA)
-    pixels = rng.uniform((0, 200), (1280, 720), (count, 2))
+    pixels = rng.uniform((5, 200), (1275, 715), (count, 2))
     table = np.column_stack([pixels + rng.normal(0, 0.5, pixels.shape), camera.to_ground(pixels)])
     pd.DataFrame(table, columns=list("uvxyz")).to_csv(path, index=False)
 

@@ -11,6 +11,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.optimize import OptimizeResult, least_squares
 from scipy.spatial.transform import Rotation
+from threadpoolctl import threadpool_limits
 
 from geoaqua.camera.attitude import camera_angles
 from geoaqua.camera.camera import Camera
@@ -219,6 +220,7 @@ def _solve(
         return np.nan_to_num(found - pixels, nan=_LOST_PX).ravel()
 
     unknowns = 3 + 3 * (fixed_z is None) + fits_focal
-    result = least_squares(misses, np.zeros(unknowns), x_scale="jac", max_nfev=200)
+    with threadpool_limits(1):  # With so few unknowns, further threads only wait.
+        result = least_squares(misses, np.zeros(unknowns), x_scale="jac", max_nfev=200)
     result.position, result.view = posed(result.x)
     return result

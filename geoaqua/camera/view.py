@@ -99,7 +99,7 @@ class View:
         changes = (is_inside[1:] != is_inside[:-1, :1]) | (is_inside[:-1] != is_inside[1:, :1])
         if (crossed := np.flatnonzero(changes.any(axis=1))).size:
             band = margin[max(crossed[0] - 1, 0) : crossed[-1] + 3]
-            top = max(crossed[0] - 1, 0) * _CELL
+            top = max(int(crossed[0]) - 1, 0) * _CELL
             fine = cv2.resize(band, None, fx=_CELL, fy=_CELL)[_CELL:-_CELL, _CELL : _CELL + width]
             mask[top : top + len(fine)] = fine[: height - top] > 0
         return mask
@@ -119,7 +119,7 @@ class View:
         assert self.height is not None
         return self.height
 
-    def _drop(self, squared_range: np.ndarray | float) -> np.ndarray:
+    def _drop(self, squared_range: np.ndarray | float) -> np.ndarray | float:
         return np.maximum(squared_range / (2 * EARTH_RADIUS) - self._height * FLAT_SHARE, 0)
 
 

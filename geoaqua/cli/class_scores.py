@@ -60,14 +60,14 @@ def _print_scores(evaluation: "PictureEvaluation") -> None:
         typer.echo(f"{len(evaluation.unanswered):,} more show no usable sea, and got no answer.")
     constant = scores.constant.summary
     print_table(
-        ["", "model", f"always {scores.classes[counts.argmax()]}"],
+        ["", "model", f"always {scores.classes[int(counts.argmax())]}"],
         ([name, f"{value:.3f}", f"{constant[name]:.3f}"] for name, value in scores.summary.items()),
     )
     shares = zip(scores.class_accuracy.items(), counts, strict=True)
     rows = [_row(name, count, share) for (name, share), count in shares if count]
     print_table(
         ["Class", "pictures", "accuracy", "95% interval"],
-        [*rows, _row("all", counts.sum(), scores.accuracy)],
+        [*rows, _row("all", int(counts.sum()), scores.accuracy)],
     )
     print_table(
         ["Labelled \\ predicted", *scores.classes],

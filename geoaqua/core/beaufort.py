@@ -21,7 +21,7 @@ def force_of(wind: ArrayLike, limits: Limits = "wmo") -> NDArray[np.float64]:
     """The force of each wind in m/s, and NaN for NaN. Tables are read to one decimal."""
     speed, least = (wind, LEAST_MS) if limits == "wmo" else (np.divide(wind, KNOT), LEAST_KNOTS)
     force = np.searchsorted(least, np.round(np.asarray(speed, float), 1), side="right") - 1
-    return np.where(np.isnan(speed), np.nan, force)
+    return np.where(np.isnan(np.asarray(speed, float)), np.nan, force)
 
 
 def fractional_force(wind: ArrayLike) -> NDArray[np.float64]:

@@ -38,6 +38,10 @@ def read_content(path: Path, max_bytes: int, parse: Callable[[bytes], Any] | Non
     except InputError:
         raise
     except yaml.MarkedYAMLError as error:
+        before, pasted, _ = path.read_bytes().partition(":\N{NO-BREAK SPACE}".encode())
+        if pasted:  # YAML stumbles only on a later line.
+            place = f"{path}, line {len((before + b':').splitlines())}"
+            raise InputError(f"{place}: a no-break space follows the colon. Retype it.") from error
         line = error.problem_mark.line + 1 if error.problem_mark else "?"
         raise InputError(f"{path}, line {line}: not valid YAML ({error.problem}).") from error
     except (OSError, ValueError, RecursionError, yaml.YAMLError) as error:

@@ -16,7 +16,14 @@ from geoaqua.models.card import SIDE_STEP
 
 # Larger frames are shrunk for a model that takes them whole. Full HD fits.
 MOST_WHOLE_PIXELS = 2_200_000
-_LETTERBOX_GREY = 128 / 255
+LETTERBOX_GREY = 128 / 255
+
+
+def fed_shape(shape: tuple[int, int], feed: str, window: int) -> tuple[int, int]:
+    """The rows and columns to which an image is resized, unless it is tiled."""
+    most = min(math.sqrt(MOST_WHOLE_PIXELS / math.prod(shape)), 1)
+    factor = window / max(shape) if feed == "letterboxed" else most
+    return max(round(shape[0] * factor), 1), max(round(shape[1] * factor), 1)
 
 
 class Layout(NamedTuple):
@@ -31,9 +38,7 @@ class Layout(NamedTuple):
         size, feed = runner.windows.size, runner.feed
         if feed == "tiled":
             return cls(shape, (max(shape[0], size), max(shape[1], size)))
-        most = min(math.sqrt(MOST_WHOLE_PIXELS / math.prod(shape)), 1)
-        factor = size / max(shape) if feed == "letterboxed" else most
-        height, width = (max(round(side * factor), 1) for side in shape)
+        height, width = fed_shape(shape, feed, size)
         if feed == "letterboxed":
             return cls((height, width), (size, size), ((size - height) // 2, (size - width) // 2))
         if runner.model.function is not None:
@@ -59,7 +64,7 @@ class Layout(NamedTuple):
             region[:, rows.stop :] = region[:, rows.stop - 1 : rows.stop]
             region[:, :, columns.stop :] = region[:, :, columns.stop - 1 : columns.stop]
             return
-        fill = np.nan if feed == "tiled" else _LETTERBOX_GREY
+        fill = np.nan if feed == "tiled" else LETTERBOX_GREY
         region[:, : rows.start] = region[:, rows.stop :] = fill
         region[:, :, : columns.start] = region[:, :, columns.stop :] = fill
 

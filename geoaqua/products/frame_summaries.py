@@ -1,6 +1,7 @@
 """What is made from the table of frames alone: means over time, NetCDF, and the wind plot."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -35,7 +36,7 @@ class Summaries:
             return []
         return [MEANS, NETCDF, *[WIND_PLOT] * (self.wind is not None and bool(self._foam))]
 
-    @property
+    @cached_property
     def identity(self) -> str:
         wind = None if self.wind is None else int(pd.util.hash_pandas_object(self.wind).sum())
         return token(self.seconds, wind)
@@ -103,11 +104,16 @@ class Summaries:
         prefixes = (prefix for own in self.tables.prefixes.values() for prefix in own)
         return [prefix for prefix in prefixes if prefix.endswith(WHITECAP)]
 
+    @cached_property
+    def _readings(self) -> tuple[np.ndarray, np.ndarray]:
+        assert self.wind is not None
+        return _seconds(self.wind.index), self.wind.to_numpy(float)
+
     def _wind_over(self, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
         """The mean of the readings in each span, or else the reading nearest to its middle."""
         if self.wind is None:
             return np.full(len(starts), np.nan)
-        clock, speeds = _seconds(self.wind.index), self.wind.to_numpy(float)
+        clock, speeds = self._readings
         first, last = np.searchsorted(clock, starts), np.searchsorted(clock, ends)
         sums, middles = np.append(0, np.cumsum(speeds)), (starts + ends) / 2
         nearest = np.searchsorted((clock[1:] + clock[:-1]) / 2, middles)

@@ -32,8 +32,9 @@ def plot_against_wind(path: Path, means: pd.DataFrame, columns: Sequence[str], t
     """`means` has `wind_ms`, and each of `columns` with its `_low` and `_high`."""
     from matplotlib.figure import Figure
 
-    figure = Figure((8, 5), layout="constrained")
-    axes = figure.subplots()
+    figure = Figure((8, 5))
+    # Fitting the margins would draw everything twice.
+    axes = figure.add_axes((0.115, 0.1, 0.865, 0.83))
     for law in LAWS:
         winds = np.linspace(*law.winds, 200)
         axes.plot(winds, law.percent(winds), linewidth=1.2, label=law.name)
@@ -50,6 +51,9 @@ def plot_against_wind(path: Path, means: pd.DataFrame, columns: Sequence[str], t
     share = "pixels" if columns[0].endswith("pixel_fraction") else "area"
     axes.set(yscale="log", ylim=(_FLOOR * 0.7, 100), title=_plain(title))
     axes.set(xlabel="Wind at 10 m (m/s)", ylabel=f"Whitecap coverage (% of sea {share})")
+    # Powers of ten would go through the parser of formulas, which is slow and not for threads.
+    axes.yaxis.set_major_formatter("{x:g}")
+    axes.minorticks_off()
     axes.set_xlim(left=0)
     axes.grid(alpha=0.3)
     axes.legend(fontsize=8, loc="lower right")

@@ -67,7 +67,8 @@ class LiveStream:
                     return
                 number, arrival, frame = newest
                 first = first or arrival
-                moment = (clock + as_duration(arrival - started)).astype("M8[ms]").astype("M8[ns]")
+                since: np.timedelta64 = as_duration(arrival - started)[()]
+                moment = (clock + since).astype("M8[ms]").astype("M8[ns]")
                 image = upright(frame) if frame else None
                 yield LiveFrame(number, moment, round(arrival - first, 3), image)
         finally:

@@ -70,7 +70,8 @@ class Timing:
     def true_time(self, by_camera: datetime | None) -> np.datetime64:
         if by_camera is None:
             return NO_TIME
-        return in_utc(by_camera, self.zone) + as_duration(self.clock_offset)
+        offset: np.timedelta64 = as_duration(self.clock_offset)[()]
+        return in_utc(by_camera, self.zone) + offset
 
     def chosen(self, frames: pd.DataFrame, cameras: pd.Series, source: str) -> pd.DataFrame:
         """The rows in range, thinned for each camera on its own."""

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from geoaqua.core.classes import BACKGROUND, CLOUD, NO_DATA
 from geoaqua.core.errors import InputError
 from geoaqua.core.grid import Grid
+from geoaqua.engine.image import fed_shape
 from geoaqua.models.card import ModelCard
 from geoaqua.sources.metadata import scene_name
 from geoaqua.sources.photos import Photo
@@ -26,7 +27,7 @@ from geoaqua.training.footprints import burn, extent, outline, window_of
 from geoaqua.training.label_set import LabelSet
 from geoaqua.training.mask_labels import MaskFile
 from geoaqua.training.pairing import Pair, is_raster, pair_files
-from geoaqua.training.photo_scenes import as_photo, fed_shape, photo_scene
+from geoaqua.training.photo_scenes import as_photo, photo_scene
 from geoaqua.training.polygon_files import PolygonLayer, PolygonReader
 from geoaqua.training.polygon_labels import PolygonLabels, place
 from geoaqua.training.tiles import PRESUMED
@@ -127,7 +128,8 @@ def read_label_set(labels: LabelSet, card: ModelCard, table: ClassTable) -> list
         if photo := as_photo(pair.image, labels, card):
             scene = fed = photo_scene(photo, photo.size[::-1], labels.scale)
             if not table.scoring:  # scores are taken on the photo's own pixels
-                fed = photo_scene(photo, fed_shape(photo, card), labels.scale)
+                shape = fed_shape(photo.size[::-1], card.feed, card.window)
+                fed = photo_scene(photo, shape, labels.scale)
             fed = prepare(fed, card.updated(resolution=None, coarsest_gsd=None))
         else:
             scene = open_image(pair.image, labels, card.bands)

@@ -21,7 +21,7 @@ def orthogonalized(matrices: Tensor) -> Tensor:
     """N matrices with their singular values brought near 1, by five Newton-Schulz steps."""
     if matrices.shape[1] > matrices.shape[2]:
         return orthogonalized(matrices.mT).mT
-    matrices = torch.nn.functional.normalize(matrices, dim=(1, 2))  # type: ignore[arg-type]
+    matrices = torch.nn.functional.normalize(matrices, dim=(1, 2))
     for _ in range(5):
         gram = matrices @ matrices.mT
         polynomial = torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315)

@@ -1,6 +1,5 @@
 """Photos as training data for models of camera frames. They have no pixel size on the ground."""
 
-import math
 import warnings
 from contextlib import suppress
 from pathlib import Path
@@ -15,7 +14,7 @@ from rasterio.errors import RasterioError
 
 from geoaqua.core.errors import InputError
 from geoaqua.core.grid import Grid
-from geoaqua.engine.image import MOST_WHOLE_PIXELS, resized
+from geoaqua.engine.image import resized
 from geoaqua.models.card import ModelCard
 from geoaqua.sources.frames import CHANNELS, to_fractions
 from geoaqua.sources.photos import PHOTO_SUFFIXES, Photo
@@ -35,15 +34,6 @@ def as_photo(path: Path, labels: LabelSet, card: ModelCard) -> Photo | None:
     if not photo.size[0]:
         raise InputError(f"{path}: cannot be opened as a photo. Copy it again.")
     return photo
-
-
-def fed_shape(photo: Photo, card: ModelCard) -> tuple[int, int]:
-    """Rows and columns of the photo as `frames` gives it to the network."""
-    width, height = photo.size
-    factor = min(math.sqrt(MOST_WHOLE_PIXELS / (width * height)), 1)
-    if card.feed == "letterboxed":
-        factor = card.window / max(photo.size)
-    return max(round(height * factor), 1), max(round(width * factor), 1)
 
 
 def photo_scene(photo: Photo, shape: tuple[int, int], scale: float | None) -> xr.Dataset:

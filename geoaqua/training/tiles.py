@@ -57,7 +57,7 @@ class TileSource:
 
     def sample(self, rng: np.random.Generator, size: int) -> Sample:
         if len(self.farm_classes) and rng.random() < FARM_SHARE:
-            value = rng.choice(self.farm_classes)
+            value = int(rng.choice(self.farm_classes))
         else:
             value = rng.choice(256, p=self.anywhere / self.anywhere.sum())
         holding = self.counts[:, value]
@@ -79,9 +79,9 @@ class TileSource:
 def _any_pixel(rng: np.random.Generator, among: NDArray[np.bool_]) -> tuple[int, int]:
     """A row first, since listing all of a tile's pixels is slow."""
     ends = cv2.reduce(among.view(np.uint8), 1, cv2.REDUCE_SUM, dtype=cv2.CV_32S).cumsum()
-    number = rng.integers(ends[-1])
+    number = int(rng.integers(int(ends[-1])))
     row = int(ends.searchsorted(number, "right"))
-    return row, int(np.flatnonzero(among[row])[number - ends[row]])
+    return row, int(np.flatnonzero(among[row])[number - int(ends[row])])
 
 
 def _span(rng: np.random.Generator, pixel: int, length: int, size: int) -> tuple[slice, slice]:

@@ -8,13 +8,12 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
+from geoaqua.engine.image import LETTERBOX_GREY
 from geoaqua.engine.runtime import Window, network_input
 from geoaqua.models.card import SIDE_STEP, ModelCard
 from geoaqua.training.metrics import PixelScores, confusion_matrix
 from geoaqua.training.samples import Sample
 from geoaqua.training.tiles import Tile
-
-LETTERBOX_GREY = 128 / 255
 
 
 def as_fed(window: NDArray[np.float32], card: ModelCard) -> NDArray[np.float32]:

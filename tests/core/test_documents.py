@@ -14,6 +14,7 @@ LAUGHS = "a: &a [1,1,1,1,1,1,1,1,1]\n" + "".join(
     [
         ("a.yaml", "a: 1\n b: 2", "line 2"),
         ("a.yaml", "- 1", "keys with values"),
+        ("a.yaml", "a: 1\nb:\xa02\nc: 3", "line 2: a no-break space"),
         ("a.yaml", "a: !!python/object/apply:os.getcwd []", "not valid YAML"),
         ("a.yaml", LAUGHS, "over the limit"),
         ("a.yaml", "a: &a [*a]", "over the limit"),
@@ -23,7 +24,7 @@ LAUGHS = "a: &a [1,1,1,1,1,1,1,1,1]\n" + "".join(
     ids=lambda value: value[:12],
 )
 def test_bad_documents_are_refused(tmp_path, name, text, message):
-    (tmp_path / name).write_text(text)
+    (tmp_path / name).write_text(text, "utf-8")
     with pytest.raises(InputError, match=message):
         read_document(tmp_path / name)
 

@@ -75,7 +75,9 @@ class PixelShapes:
         runs = Runs(line, start, stop, line >> self.bits)
         regions = runs.regions()
         outlines = trace(runs._replace(row=line & last).corners(regions))
-        parts = outlines.polygons(*(self.transform @ outlines[:2]))
+        to_map = np.reshape(self.transform[:6], (2, 3, 1))
+        x, y = to_map[:, 0] * outlines.column + to_map[:, 1] * outlines.row + to_map[:, 2]
+        parts = outlines.polygons(x, y)
         owner = np.empty(len(parts), int)
         owner[regions] = runs.value
         is_alone = np.bincount(owner)[owner] == 1

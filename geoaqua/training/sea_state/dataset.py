@@ -5,6 +5,7 @@ import math
 import os
 import shutil
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from string import ascii_uppercase
@@ -12,6 +13,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from dask.system import CPU_COUNT
 from PIL import Image
 
 from geoaqua.camera.camera import camera_of
@@ -37,6 +39,7 @@ SHARES = {"train": 0.6, "validation": 0.2, "test": 0.2}
 LIST_FILE = "pictures.csv"
 # A force with under this share of the middle force's crops would shrink all others to its size.
 RAREST = 0.1
+_RUN_FRAMES = 16
 
 logger = logging.getLogger("geoaqua")
 
@@ -167,24 +170,33 @@ def _cut(
     progress: Callable[[int, int], None] | None,
 ) -> Iterator[dict[str, Any]]:
     """Writes each crop under the paper's kind of name, and yields its row."""
-    done, total = 0, sum(len(footage.frames) for footage in videos.values())
-    for video, footage in videos.items():
+
+    def cut_run(video: str, footage: Footage) -> list[dict[str, Any]]:
+        rows = []
         for frame, image in zip(footage.frames.to_dict("records"), footage.images(), strict=True):
             crops = () if image is None else frame_crops(image, card, device, only_sea=True)
             for letter, crop in zip(ascii_uppercase, crops, strict=False):
                 file = f"{video}_F{letter}_{frame['frame']}.png"
                 Image.fromarray(crop).save(pool / file, compress_level=1)
-                yield {
-                    "file": file,
-                    "video": video,
-                    "frame": frame["frame"],
-                    "time": iso(frame["time"].to_datetime64()),
-                    "wind_ms": round(frame["wind_ms"], 2),
-                    "force": int(frame["force"]),
-                }
-            done += 1
+                rows.append(
+                    {
+                        "file": file,
+                        "video": video,
+                        "frame": frame["frame"],
+                        "time": iso(frame["time"].to_datetime64()),
+                        "wind_ms": round(frame["wind_ms"], 2),
+                        "force": int(frame["force"]),
+                    }
+                )
+        return rows
+
+    runs = [(name, own.part(run)) for name, own in videos.items() for run in own.runs(_RUN_FRAMES)]
+    counts = np.cumsum([len(footage.frames) for _, footage in runs]).tolist()
+    with ThreadPoolExecutor(CPU_COUNT) as threads:
+        for done, rows in zip(counts, threads.map(cut_run, *zip(*runs, strict=True)), strict=True):
+            yield from rows
             if progress:
-                progress(done, total)
+                progress(done, counts[-1])
 
 
 def _chosen(

@@ -50,7 +50,7 @@ class ClassScores:
 
     @property
     def accuracy(self) -> Share:
-        return Share.of(self.matrix.trace(), self.matrix.sum())
+        return Share.of(int(self.matrix.trace()), int(self.matrix.sum()))
 
     @property
     def class_accuracy(self) -> dict[str, Share]:
@@ -59,7 +59,7 @@ class ClassScores:
 
     @property
     def within_one(self) -> Share:
-        return Share.of(self.matrix[self._errors <= 1].sum(), self.matrix.sum())
+        return Share.of(int(self.matrix[self._errors <= 1].sum()), int(self.matrix.sum()))
 
     @property
     def mean_error(self) -> float:

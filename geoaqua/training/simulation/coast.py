@@ -155,7 +155,7 @@ def ponds(rng: Generator, size: int, sea_colour: np.ndarray) -> np.ndarray:
 def countryside(rng: Generator, size: int) -> np.ndarray:
     """Generated land: wooded hills, fields, villages and roads."""
     hills = field(rng, size, spread(rng, 25, 70), octaves=4)
-    shade = cv2.Sobel(hills, cv2.CV_32F, 1, 0)
+    shade: np.ndarray = cv2.Sobel(hills, cv2.CV_32F, 1, 0)
     shade *= spread(rng, 0.04, 0.4) / (shade.std() + 1e-6)
     crowns = spread(rng, 0.03, 0.25) * field(rng, size, spread(rng, 2, 10), octaves=3)
     image = varied(rng, FOREST, 0.25, 0.15) * np.exp(shade + crowns)

@@ -60,5 +60,5 @@ def labelled_view(view: np.ndarray, force: int | None) -> Picture | None:
 def _plain_foam(salience: np.ndarray) -> np.ndarray:
     """Bright patches with a core that no ripple reaches."""
     count, parts = cv2.connectedComponents((salience > 4.2).astype(np.uint8))
-    is_foam = np.bincount(parts[salience > 6.5], minlength=count) >= 2
-    return is_foam[np.asarray(parts, int)]
+    part = np.asarray(parts, int)
+    return (np.bincount(part[salience > 6.5], minlength=count) >= 2)[part]
