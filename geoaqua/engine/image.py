@@ -11,12 +11,11 @@ from geoaqua.core.classes import NO_DATA
 from geoaqua.core.errors import InputError
 from geoaqua.engine.inference import best_class, softmax
 from geoaqua.engine.runner import Runner
-from geoaqua.engine.runtime import Window, margins
+from geoaqua.engine.runtime import LETTERBOX_GREY, Window, margins
 from geoaqua.models.card import SIDE_STEP
 
 # Larger frames are shrunk for a model that takes them whole. Full HD fits.
 MOST_WHOLE_PIXELS = 2_200_000
-LETTERBOX_GREY = 128 / 255
 
 
 def fed_shape(shape: tuple[int, int], feed: str, window: int) -> tuple[int, int]:

@@ -12,6 +12,8 @@ import numpy as np
 from geoaqua.core.errors import InputError, root_cause
 from geoaqua.models.card import ModelCard
 
+LETTERBOX_GREY = 128 / 255
+
 
 class Window(NamedTuple):
     rows: slice

@@ -8,8 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
-from geoaqua.engine.image import LETTERBOX_GREY
-from geoaqua.engine.runtime import Window, network_input
+from geoaqua.engine.runtime import LETTERBOX_GREY, Window, network_input
 from geoaqua.models.card import SIDE_STEP, ModelCard
 from geoaqua.training.metrics import PixelScores, confusion_matrix
 from geoaqua.training.samples import Sample
