@@ -49,7 +49,7 @@ def repeat(video: Path, path: Path, wanted: float) -> int:
 
 def decode(video: Path, threads: str) -> None:
     with av.open(video) as container:
-        container.streams.video[0].thread_type = threads
+        container.streams.video[0].codec_context.thread_type = threads
         for frame in container.decode(video=0):
             frame.to_ndarray(format="rgb24")
 

@@ -201,7 +201,9 @@ def labelled_samples(count: int) -> Job:
 
 
 def whitecap_samples(count: int) -> Job:
-    return drawing(made.whitecap_simulator(), 192, count)
+    job = drawing(made.whitecap_simulator(), 192, count)
+    job(Path())  # Each picture is labelled on its first use, which a long run does not feel.
+    return job
 
 
 def picture_samples(count: int) -> Job:

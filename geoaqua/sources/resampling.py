@@ -73,7 +73,7 @@ def _weights(old: int, new: int) -> sparse.csc_array:
             np.minimum(taps + 1, centres + radius) - np.maximum(taps, centres - radius), 0, 1
         )
     else:  # Catmull-Rom, which keeps the gaps between narrow rafts open better than linear does
-        x: np.ndarray = np.minimum(np.abs(taps + 0.5 - centres), 2)
+        x = np.abs(np.asarray(taps + 0.5 - centres, float)).clip(max=2)
         weights = np.where(x < 1, (1.5 * x - 2.5) * x**2 + 1, ((2.5 - 0.5 * x) * x - 4) * x + 2)
     weights /= weights.sum(axis=1, keepdims=True)
     rows = np.repeat(np.arange(new), taps.shape[1])

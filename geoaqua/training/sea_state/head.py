@@ -13,6 +13,7 @@ from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GroupKFold
+from threadpoolctl import threadpool_limits
 
 from geoaqua.networks.classifiers import WaveTexture
 from geoaqua.training.sea_state.pictures import Picture
@@ -56,7 +57,8 @@ def solve_head(
     def solved(rows: NDArray[np.intp], penalties: Sequence[float]) -> Ridge:
         shares = np.tile(weights[rows], copies) / (copies * weights[rows].sum())
         wanted = np.tile(targets[rows, None], (copies, len(penalties)))
-        return Ridge(np.array(penalties)).fit(np.concatenate(steady[:, rows]), wanted, shares)
+        with threadpool_limits(1, "blas"):  # Its threads would mostly wait for each other.
+            return Ridge(np.array(penalties)).fit(np.concatenate(steady[:, rows]), wanted, shares)
 
     groups = independent_groups(pictures)
     unseen, errors = np.empty((len(pictures), len(PENALTIES))), np.zeros(len(PENALTIES))
