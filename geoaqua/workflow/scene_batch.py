@@ -14,11 +14,10 @@ from geoaqua.engine.device import parse_device
 from geoaqua.products.features import check_min_area
 from geoaqua.products.imagery import write_scene
 from geoaqua.products.preview import PREVIEW_ENDING
+from geoaqua.products.write_job import check_model_names, file_name
 from geoaqua.products.writer import (
     Progress,
     Written,
-    check_model_names,
-    file_name,
     files_to_write,
     parse_formats,
     write,
