@@ -59,7 +59,8 @@ def defaults() -> Job:
         green, nir = raster.read([2, 4], out_shape=(2, 1098, 1098))
     print(f"{np.mean(green > nir):.0%} of the tile is water by its NDWI")
     command = ["predict", scene, "--device", "cpu"]
-    return Job(scene, inputs.for_peers(trained("paper", "real")), command, dict.fromkeys(PEERS, 0.8))
+    model = inputs.for_peers(trained("paper", "real"))
+    return Job(scene, model, command, dict.fromkeys(PEERS, 0.8))
 
 
 JOBS: dict[str, Callable[[], Job]] = {

@@ -4,8 +4,8 @@ usage: python benchmarks/equal_training.py simulated|real
 
 `simulated` is the shipped model's recipe, and needs a GPU. `real` learns from four labelled scenes
 that are not scored, in some minutes of a CPU. Both networks see the same samples in the same order.
-The paper's encoder starts from ImageNet weights, and ours from random ones. The real imagery is read
-from GEOAQUA_DATA.
+The paper's encoder starts from ImageNet weights, and ours from random ones. The real imagery is
+read from GEOAQUA_DATA.
 """
 
 import sys

@@ -37,8 +37,13 @@ def open_graph(graph: bytes, name: str) -> Callable[[np.ndarray], np.ndarray]:
             f"model {name}: its graph cannot be loaded ({root_cause(error)})."
         ) from error
     input_name = session.get_inputs()[0].name
-    finish = _interleaved if session.get_outputs()[0].name == IN_CELLS else np.asarray
-    return lambda windows: finish(session.run(None, {input_name: windows})[0])
+    is_in_cells = session.get_outputs()[0].name == IN_CELLS
+
+    def forward(windows: np.ndarray) -> np.ndarray:
+        logits: np.ndarray = session.run(None, {input_name: windows})[0]
+        return _interleaved(logits) if is_in_cells else logits
+
+    return forward
 
 
 def _interleaved(cells: np.ndarray) -> np.ndarray:
