@@ -1,4 +1,4 @@
-"""CPU seconds of the report and project, zones, sites and change, on large generated results.
+"""CPU seconds of the report and project, on large generated results.
 
 usage: python benchmarks/handover.py [SHARE]   (of the full sizes; 1 by default)
 """
@@ -8,10 +8,8 @@ import tempfile
 import time
 from pathlib import Path
 
-import geopandas
 import numpy as np
 import pandas as pd
-import shapely
 from affine import Affine
 
 import geoaqua
@@ -20,7 +18,6 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.builders import UTM, result_of
 from tests.footage import PLACED, foam_model, rendered_sea, write_video
 
-_MOST_FOR_SITES = 50_000
 _PITCH = 15  # pixels from one farm to the next
 
 
@@ -58,23 +55,9 @@ def write(folder, classes, name="bay", **place):
     geoaqua.write(result, folder)
 
 
-def districts(side):
-    """A hundred round ones, of 10,000 corners each."""
-    x, y = UTM["transform"] @ (np.indices((10, 10)).reshape(2, -1) * side / 10 + side / 20)
-    shapes = shapely.buffer(shapely.points(x, y), side / 2, quad_segs=2500)
-    return geopandas.GeoDataFrame(geometry=shapes, crs=UTM["crs"]).to_crs(4326)
-
-
 def tile(work, count):
-    across = round((count / 0.95) ** 0.5)
-    for seed in (1, 2):
-        write(work / f"tile{seed}", farms(across, seed))
-    label, run = f"{count:,} farms", work / "tile1"
-    hand_over_twice(label, run)
-    timed(f"{label}, zones", lambda: geoaqua.zone_statistics(run, districts(across * _PITCH), run))
-    timed(f"{label}, change", lambda: geoaqua.change(run, work / "tile2", work / "change"))
-    if count <= _MOST_FOR_SITES:  # They are all one site, which is the slowest case.
-        timed(f"{label}, sites", lambda: geoaqua.sites(run, run, gap=60))
+    write(work / "tile", farms(round((count / 0.95) ** 0.5), 1))
+    hand_over_twice(f"{count:,} farms", work / "tile")
 
 
 def scenes(work, count):
@@ -98,6 +81,6 @@ def frames(work, count):
 
 if __name__ == "__main__":
     share = float(sys.argv[1]) if sys.argv[1:] else 1
-    for job, size in ((frames, 18_000), (scenes, 500), (tile, 50_000), (tile, 500_000)):
+    for job, size in ((frames, 18_000), (scenes, 500), (tile, 500_000)):
         with tempfile.TemporaryDirectory() as work:
             job(Path(work), round(size * share))

@@ -62,9 +62,14 @@ def _root(
     """Turn images of the sea into maps and measurements."""
 
 
+def _skip_last_collection() -> None:
+    """On leaving, Python would spend half a second searching the libraries for garbage."""
+    if "torch" not in sys.modules:  # its extensions report what is left as leaks
+        gc.freeze()
+
+
 def main() -> None:
-    # On leaving, Python would spend half a second searching the libraries for garbage.
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
     # A Chinese name must not end a run whose output goes to a file on Windows.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

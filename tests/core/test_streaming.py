@@ -25,8 +25,10 @@ def test_reads_stay_close_behind_the_consumer():
     assert max(leads) <= 3
 
 
-def test_arrays_past_the_budget_wait_on_disk(tmp_path, monkeypatch):
-    monkeypatch.setattr(streaming, "_BYTES_PER_THREAD", 2000)
+@pytest.mark.parametrize("threads", [1, 2])
+def test_arrays_past_the_budget_wait_on_disk(tmp_path, monkeypatch, threads):
+    """Twenty arrays wait for a second use, and the budget holds five."""
+    monkeypatch.setattr(streaming, "_BYTES_PER_THREAD", 4000 // threads)
     layer = {("read", i): Task(("read", i), np.full, 100, i) for i in range(40)}
     for i in range(40):
         layer["use", i] = Task(("use", i), np.add, TaskRef(("read", i)), TaskRef(("read", i % 20)))
@@ -36,10 +38,11 @@ def test_arrays_past_the_budget_wait_on_disk(tmp_path, monkeypatch):
         sums[position] = value[0]
         files.append(len(list(tmp_path.rglob("*.npy"))))
 
-    with dask.config.set(num_workers=2):
+    with dask.config.set(num_workers=threads):
         streaming.stream(layer, [], [("use", i) for i in range(40)], consume, scratch=tmp_path)
     assert sums == {i: i + i % 20 for i in range(40)}
-    assert max(files) >= 15
+    # A second thread may use the first arrays up before the last are read.
+    assert max(files) == 15 if threads == 1 else 0 < max(files) <= 15
     assert not list(tmp_path.iterdir())
 
 

@@ -90,9 +90,9 @@ def test_an_unforeseen_error_costs_one_input(process, tmp_path, monkeypatch):
 
 def test_scenes_overlap(tmp_path, monkeypatch):
     """The first scene cannot finish writing until the network has seen the second."""
-    from geoaqua.products import writer
+    from geoaqua.products import drafting
 
-    seen, assemble = threading.Semaphore(0), writer.assemble_raster
+    seen, assemble = threading.Semaphore(0), drafting.assemble_raster
     overlaps = []
 
     def network(windows):
@@ -102,9 +102,9 @@ def test_scenes_overlap(tmp_path, monkeypatch):
     def assemble_late(path, *others):
         if path.name.startswith("a"):
             overlaps.append(seen.acquire(timeout=30) and seen.acquire(timeout=30))
-        assemble(path, *others)
+        return assemble(path, *others)
 
-    monkeypatch.setattr(writer, "assemble_raster", assemble_late)
+    monkeypatch.setattr(drafting, "assemble_raster", assemble_late)
     inputs = [scene(tmp_path / f"{name}.tif", seed) for seed, name in enumerate("ab")]
     geoaqua.process_scenes(inputs, tmp_path / "out", model=function_model(network, window=48))
     assert overlaps == [True]
