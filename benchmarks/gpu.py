@@ -93,7 +93,7 @@ def whitecap_network(video: Path, folder: Path) -> Path:
 
 
 def video(scratch: Path, source: Path, wanted: int, rounds: int) -> None:
-    """In one process, so the first round pays for loading and compiling, and the others do not."""
+    """In one process, so the first round pays for loading, and the others do not."""
     model = geoaqua.Model.load(whitecap_network(source, scratch / "whitecap"))
     count = repeat(source, long := scratch / "long.mp4", wanted)
     for number in range(rounds + 1):

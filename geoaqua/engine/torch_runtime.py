@@ -1,17 +1,15 @@
 """The torch runtime: half-precision batches on CUDA, and plain float32 for what has no graph."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from geoaqua.core.errors import DeviceError, GeoaquaError
-from geoaqua.engine.compiling import Compiling
-from geoaqua.engine.cuda_lanes import Lanes
 from geoaqua.engine.runtime import (
     Window,
     all_of,
@@ -24,17 +22,22 @@ from geoaqua.engine.windows import Windows
 from geoaqua.models.card import ModelCard
 from geoaqua.models.export import Logits
 
-_CUDA_BATCH_PIXELS = 8 * 512 * 512
+_CUDA_BATCH_PIXELS = 32 * 512 * 512
 
 
 class TorchRuntime:
-    """Cuts, runs and blends windows on the device; only a block's pixels and sums cross the bus."""
+    """Cuts, runs and blends windows on the device; only a block's pixels and sums cross the bus.
+
+    Each calling thread has a CUDA stream of its own, so one block's copies overlap another's
+    arithmetic.
+    """
 
     def __init__(
         self, network: nn.Module, card: ModelCard, grid: Windows, device: str, *, half: bool
     ) -> None:
         self.name = f"torch {'float16' if half else 'float32'} on {device}"
         self._device = torch.device(device)
+        self._is_cuda = self._device.type == "cuda"
         self._network = Logits(network).to(self._device)
         self._card = card
         self._size = grid.size
@@ -44,77 +47,69 @@ class TorchRuntime:
         self._layout = torch.contiguous_format
         if half and self._takes_channels_last():
             self._layout = torch.channels_last
-        # One thread at a time: a module may keep state, and torch uses every core by itself.
         self._turn = threading.Lock()
-        self._lanes = Lanes(self._device, self._turn) if self._device.type == "cuda" else None
-        self._compiling = Compiling(self._in_half)
+        self._thread = threading.local()
+        if self._is_cuda:
+            torch.cuda.synchronize(self._device)  # The other streams do not wait for this one.
 
     def blend(self, region: np.ndarray, windows: Sequence[Window]) -> np.ndarray:
-        return self._on_device(region, len(windows), self._size, self._sums, windows)
+        """When memory runs out, wherever that is, this and all later blocks get smaller batches."""
+        while True:
+            tried = min(self._batch, len(windows))
+            try:
+                return self._blend(region, windows)
+            except torch.OutOfMemoryError as error:
+                if tried <= 1:
+                    raise self._failure(self._size, error) from error
+                self._batch = min(self._batch, tried // 2)
 
-    def logits(self, image: np.ndarray, has_gaps: bool = False) -> np.ndarray:
-        return self._on_device(image, 1, image.shape[1:], self._whole, has_gaps)
+    def _blend(self, region: np.ndarray, windows: Sequence[Window]) -> np.ndarray:
+        if self._is_cuda and not hasattr(self._thread, "stream"):
+            self._thread.stream = torch.cuda.Stream(self._device)
+        with torch.cuda.stream(self._thread.stream) if self._is_cuda else nullcontext():
+            pixels = self._upload(region)
+            sums = self._sums(pixels, windows, half=self._half)
+            if self._half and not sums.isfinite().all():  # float16 ends at 65504
+                sums = self._sums(pixels, windows, half=False)
+            return self._download(sums)
 
     @torch.inference_mode()
-    def _on_device(
-        self, pixels: np.ndarray, count: int, size: Any, work: Callable[..., Tensor], detail: Any
-    ) -> np.ndarray:
-        """When memory runs out, wherever that is, this and all later work uses less."""
-        staged = self._staged(pixels)
-        while True:
-            tried, had_recordings = min(self._batch, count), self._lanes and self._lanes.records
-            try:
-                with self._lanes.entered() if self._lanes else nullcontext():
-                    uploaded = staged.to(self._device, non_blocking=True)
-                    found = work(uploaded, detail, half=self._half)
-                    if self._half and not found.isfinite().all():  # float16 ends at 65504
-                        found = work(uploaded, detail, half=False)
-                    return self._download(found)
-            except torch.OutOfMemoryError as error:
-                if self._lanes and had_recordings:
-                    self._lanes.forget()
-                elif tried <= 1:
-                    raise self._failure(size, error) from error
-                else:
-                    self._batch = min(self._batch, tried // 2)
+    def logits(self, image: np.ndarray, has_gaps: bool = False) -> np.ndarray:
+        pixels = network_input(self._upload(image), all_of(has_gaps), self._card, torch)[None]
+        with self._turn:
+            for half in dict.fromkeys([self._half, False]):
+                try:
+                    with torch.autocast(self._device.type, torch.float16, enabled=half):
+                        logits = self._network(pixels.contiguous(memory_format=self._layout))
+                except Exception as error:
+                    raise self._failure(image.shape[1:], error) from error
+                if logits.isfinite().all():
+                    break
+            refuse_sigmoid(self._network, pixels, logits, self._card)
+        return self._download(logits[0].float().contiguous())
 
-    def _sums(self, pixels: Tensor, windows: Sequence[Window], *, half: bool) -> Tensor:
-        sums, size = pixels.new_zeros((len(self._card.classes) - 1, *pixels.shape[1:])), self._batch
-        for batch in (windows[first : first + size] for first in range(0, len(windows), size)):
-            inputs = torch.stack([network_input(pixels, w, self._card, torch) for w in batch])
-            scores = margins(self._forward(inputs, size, half), self._card, self._size)
-            for window, score in zip(batch, scores, strict=True):
-                sums[:, window.rows, window.columns].addcmul_(score, self._weights)
+    @torch.inference_mode()
+    def _sums(self, pixels: torch.Tensor, windows: Sequence[Window], *, half: bool) -> torch.Tensor:
+        sums = pixels.new_zeros((len(self._card.classes) - 1, *pixels.shape[1:]))
+        done = 0
+        # One thread at a time: a module may keep state, and torch uses every core by itself.
+        with self._turn:
+            while done < len(windows):
+                batch = windows[done : done + self._batch]
+                inputs = torch.stack([network_input(pixels, w, self._card, torch) for w in batch])
+                try:
+                    with torch.autocast(self._device.type, torch.float16, enabled=half):
+                        logits = self._network(inputs.contiguous(memory_format=self._layout))
+                except torch.OutOfMemoryError:
+                    raise
+                except Exception as error:
+                    raise self._failure(self._size, error) from error
+                scores = margins(logits.float(), self._card, self._size)
+                refuse_sigmoid(self._network, inputs, logits, self._card)
+                for window, score in zip(batch, scores, strict=True):
+                    sums[:, window.rows, window.columns].addcmul_(score, self._weights)
+                done += len(batch)
         return sums
-
-    def _whole(self, pixels: Tensor, has_gaps: bool, *, half: bool) -> Tensor:
-        inputs = network_input(pixels, all_of(has_gaps), self._card, torch)[None]
-        return self._forward(inputs, 1, half)[0]
-
-    def _forward(self, inputs: Tensor, size: int, half: bool) -> Tensor:
-        """Float32 logits of up to `size` inputs."""
-        try:
-            if half and self._lanes and self._lanes.records:
-                step = self._compiling.step(self._lanes.waited, inputs, size, self._turn)
-                if (logits := self._lanes.replayed(step, inputs, size)) is not None:
-                    return logits
-            with self._turn:
-                logits = self._in_half(inputs) if half else self._in_float32(inputs)
-                refuse_sigmoid(self._in_float32, inputs, logits, self._card)
-        except (torch.OutOfMemoryError, GeoaquaError):
-            raise
-        except Exception as error:
-            raise self._failure(tuple(inputs.shape[2:]), error) from error
-        return logits
-
-    def _in_half(self, inputs: Tensor) -> Tensor:
-        # Weights that autocast cached would be freed under a recording's feet.
-        with torch.autocast(self._device.type, torch.float16, cache_enabled=False):
-            return self._in_float32(inputs)
-
-    def _in_float32(self, inputs: Tensor) -> Tensor:
-        logits = self._network(inputs.contiguous(memory_format=self._layout))
-        return logits.to(torch.float32, memory_format=torch.contiguous_format)
 
     def _failure(self, size: Any, error: Exception) -> GeoaquaError:
         if not isinstance(error, torch.OutOfMemoryError):
@@ -137,14 +132,14 @@ class TorchRuntime:
             return False
         return True
 
-    def _staged(self, pixels: np.ndarray) -> Tensor:
-        if not self._lanes:
-            return torch.from_numpy(pixels)
-        pinned = torch.empty(pixels.shape, pin_memory=True)
-        np.copyto(pinned.numpy(), pixels)  # torch's copy would start a thread team per caller
-        return pinned
+    def _upload(self, region: np.ndarray) -> torch.Tensor:
+        if not self._is_cuda:
+            return torch.from_numpy(region)
+        pinned = torch.empty(region.shape, pin_memory=True)
+        np.copyto(pinned.numpy(), region)  # torch's copy would start a thread team per caller
+        return pinned.to(self._device, non_blocking=True)
 
-    def _download(self, found: Tensor) -> np.ndarray:
-        if not self._lanes:
-            return found.contiguous().numpy()
-        return torch.empty(found.shape, pin_memory=True).copy_(found).numpy()
+    def _download(self, sums: torch.Tensor) -> np.ndarray:
+        if not self._is_cuda:
+            return sums.numpy()
+        return torch.empty(sums.shape, pin_memory=True).copy_(sums).numpy()
