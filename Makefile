@@ -20,6 +20,7 @@ benchmark: .venv/installed
 	$(BIN)/python benchmarks/beside_peers.py
 	$(BIN)/python benchmarks/scaling.py
 	$(BIN)/python benchmarks/composites.py
+	$(BIN)/python benchmarks/survey.py
 
 install-check: .venv/installed
 	$(BIN)/python tests/installation.py

@@ -44,6 +44,7 @@ class Job:
     command: list
     # By peer, the least share of pixels or polygons that must equal ours.
     peers: dict[str, float]
+    is_same_network: bool = True
 
 
 def same_network(name: str, shape: tuple[int, int], peers: dict[str, float]) -> Job:
@@ -53,14 +54,16 @@ def same_network(name: str, shape: tuple[int, int], peers: dict[str, float]) -> 
 
 
 def defaults() -> Job:
-    """The shipped model, against peers with the paper's network: they agree only roughly."""
+    """The shipped model, against peers with the paper's network."""
     scene = inputs.scene(10980, 10980, watery=True)
     with rasterio.open(scene) as raster:
         green, nir = raster.read([2, 4], out_shape=(2, 1098, 1098))
-    print(f"{np.mean(green > nir):.0%} of the tile is water by its NDWI")
+    print(f"{(water := np.mean(green > nir)):.0%} of the tile is water by its NDWI", flush=True)
+    if water < 0.8:
+        raise SystemExit(f"{scene.name} has too much land. Delete it, and it is made again.")
     command = ["predict", scene, "--device", "cpu"]
     model = inputs.for_peers(trained("paper", "real"))
-    return Job(scene, model, command, dict.fromkeys(PEERS, 0.8))
+    return Job(scene, model, command, dict.fromkeys(PEERS, 0), is_same_network=False)
 
 
 JOBS: dict[str, Callable[[], Job]] = {
@@ -97,6 +100,18 @@ def compared(ours: Path, theirs: Path, least: float, name: str = "") -> str:
     return f"{equal:.3%} of {of} equal; {counts[1]:,} polygons against {counts[0]:,}"
 
 
+def check_corner(job: Job, theirs: Path) -> None:
+    """A peer with another network than ours must find the farms that we find with its network."""
+    corner = geoaqua.open_scene(job.raster).isel(y=slice(2048), x=slice(2048))
+    ours = geoaqua.predict(corner, job.model, device="cpu").classes.values[:1536, :1536] > 0
+    with rasterio.open(next(theirs.glob("*.tif"))) as raster:
+        other = raster.read(1, window=((0, 1536), (0, 1536))) > 0
+    iou = np.count_nonzero(ours & other) / np.count_nonzero(ours | other)
+    print(f"  {theirs.name}'s farms in a corner: IoU {iou:.3f} with ours from the same network")
+    if iou < 0.8:
+        raise SystemExit(f"{theirs.name} disagrees")
+
+
 def run(name: str, rounds: int, chosen: list[str] | None) -> None:
     job, costs, notes = JOBS[name](), defaultdict(list), {}
     peers = [peer for peer in job.peers if peer in (chosen or job.peers)] or list(job.peers)
@@ -114,9 +129,13 @@ def run(name: str, rounds: int, chosen: list[str] | None) -> None:
                 command = [peers_python(), HERE / "peers.py", peer, job.raster, job.model]
                 costs[peer].append(measure([*command, result.with_name(peer)], environment))
                 notes[peer] = compared(result, result.with_name(peer), job.peers[peer])
+                taken = (f"{tool} {costs[tool][-1].seconds:.1f} s" for tool in (OURS, peer))
+                print(f"{name}, round {number + 1}:", ", ".join(taken), flush=True)
             peers = [min(peers, key=lambda peer: costs[peer][0].seconds)]
         report(name, costs, peers[0], notes)
         print_floors(job, result)
+        if not job.is_same_network:
+            check_corner(job, result.with_name(peers[0]))
 
 
 def report(name: str, costs: dict[str, list[Cost]], fastest: str, notes: dict[str, str]) -> None:

@@ -26,7 +26,7 @@ def scene(height: int, width: int, *, striped: bool = False, watery: bool = Fals
     if path.exists():
         return path
     WORK.mkdir(exist_ok=True)
-    bays = [demo_scene(1400 if watery else 1024, seed)[0][:, :1024, :1024] for seed in range(5)]
+    bays = [demo_scene(1400 if watery else 1024, seed)[0][:, -1024:, -1024:] for seed in range(5)]
     bays = [(bay * 1e4).clip(1, 65534).astype("uint16") for bay in bays]
     layout = {} if striped else {"tiled": True, "blockxsize": 512, "blockysize": 512}
     draft = path.with_suffix(".partial")
