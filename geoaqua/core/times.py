@@ -90,4 +90,4 @@ def as_duration(seconds: np.ndarray | float) -> np.ndarray:
 
 
 def iso(times: np.ndarray | np.datetime64, unit: str = "ms") -> np.ndarray:
-    return np.datetime_as_string(times, unit, "UTC")  # type: ignore[call-overload]
+    return np.datetime_as_string(times, unit, "UTC")

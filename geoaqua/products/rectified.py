@@ -195,7 +195,7 @@ def _merged(
             top, left = max(-top, 0), max(-left, 0)
             place = ..., slice(top, top + weight.shape[1]), slice(left, left + weight.shape[2])
             if layer == IMAGERY:
-                depth = np.iinfo(layout.dtype).max / np.iinfo(values.dtype).max  # type: ignore[type-var]
+                depth = np.iinfo(layout.dtype).max / np.iinfo(values.dtype).max
                 merged[place] += values * (weight * np.float32(depth))
                 weights[place] += weight
             else:

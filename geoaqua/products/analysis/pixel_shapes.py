@@ -71,7 +71,8 @@ class PixelShapes:
         if not len(self.edges):
             return shapes
         last = (1 << self.bits) - 1
-        line, start, stop = self.edges[::2] >> self.bits, *(self.edges & last).reshape(-1, 2).T
+        line = self.edges[::2] >> self.bits
+        start, stop = (self.edges & last).reshape(-1, 2).T
         runs = Runs(line, start, stop, line >> self.bits)
         regions = runs.regions()
         outlines = trace(runs._replace(row=line & last).corners(regions))

@@ -30,7 +30,7 @@ SCATTER_WEIGHT = 0.5
 WIDTHS = (0.3, 10.0)  # of the probabilities' bell curve, in forces; nothing is ever certain
 _BATCH = 32
 
-Floats = NDArray[np.float64]
+type Floats = NDArray[np.float64]
 
 
 def solve_head(

@@ -40,7 +40,7 @@ def add_clouds(rng: Generator, image: np.ndarray, mask: np.ndarray) -> None:
     """Dark cloud with bright gaps and edges, which from close by look like foam on water."""
     size, sky = len(image), cv2.blur((mask == SKY).astype(np.float32), (3, 3))
     shape = {"octaves": 4, "stretch": spread(rng, 1.5, 12), "angle": rng.normal(0, 0.1)}
-    cloud = field(rng, size, spread(rng, 5, 30), **shape)  # type: ignore[arg-type]
+    cloud = field(rng, size, spread(rng, 5, 30), **shape)
     cover = ramp(cloud, rng.uniform(-1.8, 0.3), spread(rng, 0.3, 2))
     light = np.array([1, rng.uniform(0.85, 1), rng.uniform(0.65, 1)], np.float32)
     gaps = image + rng.uniform(0, 0.6) * (light * min(1, 0.15 + 2 * image.mean()) - image)
